@@ -1,0 +1,24 @@
+"""The errors that users see as a message rather than a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AbstatsError(Exception):
+    """Bad input or surroundings. The message names the cause, the place and the likely fix."""
+
+
+class LockedError(AbstatsError):
+    """Another process holds a file that abstats needs."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists the known ones."""
+    names = list(known)
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    if close := get_close_matches(name.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    if not names:
+        return "There are none."
+    listed = ", ".join(repr(candidate) for candidate in names[:12])
+    return f"Choose from {listed}{', ...' if len(names) > 12 else '.'}"
