@@ -1,0 +1,31 @@
+"""A text file's contents as UTF-8."""
+
+import gzip
+import zlib
+from pathlib import Path
+
+from abstats.errors import AbstatsError
+
+
+def read_utf8(path: Path, encoding: str | None) -> bytes:
+    """The file unzipped and checked, in UTF-8 without a byte-order mark."""
+    data = path.read_bytes()
+    if path.suffix.lower() == ".gz":
+        try:
+            data = gzip.decompress(data)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise AbstatsError(f"{path} is not a complete gzip file: {error}.") from None
+    fix = "Set encoding (--encoding), for example to cp1252 or utf-16, or save the file as UTF-8."
+    # ASCII is UTF-8 already, which spares a large file two copies.
+    if encoding or not data.isascii():
+        try:
+            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            byte = f"0x{data[error.start]:02x}"
+            raise AbstatsError(
+                f"{path}, line {line}: the byte {byte} is not {encoding or 'UTF-8'} text. {fix}"
+            ) from None
+    if b"\0" in data[:1024]:
+        raise AbstatsError(f"{path} is not {encoding or 'UTF-8'} text: it holds zero bytes. {fix}")
+    return data
