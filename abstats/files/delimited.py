@@ -13,7 +13,7 @@ import polars as pl
 
 from abstats.errors import AbstatsError
 from abstats.files.encoding import read_utf8
-from abstats.files.header import HEAD_ROWS, Selection, find_header
+from abstats.files.header import HEAD_ROWS, Selection, find_header, refuse_total
 from abstats.files.options import FileOptions
 from abstats.files.table import Table, trimmed
 
@@ -108,6 +108,9 @@ def _find_layout(
     if not body:
         # An unclosed quote in the header swallows the whole file.
         list(_records(data, delimiter, path))
+    tail = data[-4096:].decode(errors="ignore").encode()
+    for _, last in list(_records(tail, delimiter, None))[-1:] if body else []:
+        refuse_total(last, body, str(path))
     width = len(header)
     if body and all(len(row) == width + 1 and not row[-1].strip() for row in body):
         width += 1

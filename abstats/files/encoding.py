@@ -26,6 +26,6 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
             raise AbstatsError(
                 f"{path}, line {line}: the byte {byte} is not {encoding or 'UTF-8'} text. {fix}"
             ) from None
-    if b"\0" in data[:1024]:
+    if data.count(b"\0", 0, 64) > 1:  # UTF-16 without a byte-order mark passes for UTF-8.
         raise AbstatsError(f"{path} is not {encoding or 'UTF-8'} text: it holds zero bytes. {fix}")
     return data

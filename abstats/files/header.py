@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from abstats.errors import AbstatsError, suggest
@@ -11,6 +11,7 @@ HEAD_ROWS = 100
 """How far down a file the header is looked for."""
 
 _VALUE = re.compile(r"[-+]?\d[\d.,:/ TZ+-]*")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 def fold(name: str) -> str:
@@ -91,6 +92,13 @@ def find_header(
             "Add a header, or set header_row (--header-row)."
         )
     return first
+
+
+def refuse_total(last: list[str], body: Iterable[list[str]], place: str) -> None:
+    """Stop at a closing row of sums, which as data would count everything twice."""
+    label = next(iter(_filled(last)), "")
+    if _TOTAL.fullmatch(label) and not any(label in _filled(row) for row in body if row != last):
+        raise AbstatsError(f"{place}: the last row, {label!r}, sums the others up. Remove it.")
 
 
 def _filled(row: Sequence[str]) -> list[str]:

@@ -22,7 +22,7 @@ _Reader = Callable[[Path, FileOptions, Selection], Table]
 _READERS: dict[str, _Reader] = {
     **dict.fromkeys([".parquet", ".pq"], read_parquet),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], read_jsonl),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], read_xlsx),
+    **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
 }
 _NO_OPTIONS = FileOptions()
 
@@ -67,7 +67,10 @@ def read_file(
 
 
 def _reader(path: Path) -> _Reader:
-    return _READERS.get(Path(path.name.lower().removesuffix(".gz")).suffix, read_delimited)
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".duckdb"):
+        raise AbstatsError(f"{path}: {suffix} files are not read. Use CSV, xlsx or Parquet.")
+    return _READERS.get(suffix, read_delimited)
 
 
 def _expand(path: Path) -> list[Path]:

@@ -1,12 +1,16 @@
 """Excel workbooks, where each cell has a type of its own."""
 
+import io
+import re
+import zlib
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import fastexcel
 import polars as pl
 
 from abstats.errors import AbstatsError, suggest
-from abstats.files.header import HEAD_ROWS, Selection, find_header, fold
+from abstats.files.header import HEAD_ROWS, Selection, find_header, fold, refuse_total
 from abstats.files.options import FileOptions
 from abstats.files.table import Table, trimmed
 
@@ -14,7 +18,7 @@ from abstats.files.table import Table, trimmed
 def read_xlsx(path: Path, options: FileOptions, selection: Selection) -> Table:
     """The wanted columns of one sheet."""
     try:
-        book = fastexcel.read_excel(path.read_bytes())
+        book = fastexcel.read_excel(_errors_as_text(path.read_bytes()))
         sheet, grid = _choose_sheet(book, path, options, selection)
         place = f"{path}, sheet {sheet!r}"
         head = _head(grid, options)
@@ -22,11 +26,14 @@ def read_xlsx(path: Path, options: FileOptions, selection: Selection) -> Table:
         picked = selection.pick(head[header], place)
         # As text, numbers come rounded to nine places. As flags, only text cells are null.
         floats, flags = _load(book, sheet, "float"), _load(book, sheet, "boolean")
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, BadZipFile, zlib.error) as error:
         reason = str(error).partition("\n")[0]
         raise AbstatsError(f"{path} is damaged or is not an Excel workbook ({reason}).") from None
     filled = grid.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
     rows = filled.filter(filled >= header)
+    if len(rows):
+        last = [cell or "" for cell in grid.row(rows[-1])]
+        refuse_total(last, (row for number, row in head.items() if number > header), place)
     labels = {fold(name) for name in selection.text}
     columns, cut_short = {}, {}
     for name, position in picked.items():
@@ -42,6 +49,18 @@ def read_xlsx(path: Path, options: FileOptions, selection: Selection) -> Table:
             problem = "is an id stored as a number, of which Excel keeps 15 digits."
             table.refuse(name, bad, f"{problem} Export the column as text.")
     return table
+
+
+def _errors_as_text(data: bytes) -> bytes:
+    """The workbook with cells such as #DIV/0! marked as text: fastexcel reads them as empty."""
+    result = io.BytesIO()
+    with ZipFile(io.BytesIO(data)) as source, ZipFile(result, "w") as target:
+        for name in source.namelist():
+            part = source.read(name)
+            if b' t="e"' in part:
+                part = re.sub(rb'(<(?:\w+:)?c\b[^>]*) t="e"', rb'\1 t="str"', part)
+            target.writestr(name, part)
+    return result.getvalue()
 
 
 def _load(book: fastexcel.ExcelReader, sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
