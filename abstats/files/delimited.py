@@ -130,6 +130,8 @@ def _read_regular(data: bytes, layout: _Layout) -> pl.DataFrame | None:
     # After a space, Polars takes an opening quote for part of the value.
     if quoted and re.search(rb'"(?<=[,;|\t\n ] ")', data):
         return None
+    if data.endswith(layout.delimiter.encode()):
+        data += b"\n"  # Otherwise Polars overlooks an extra field at the very end.
     fields = [str(position) for position in range(layout.width)]
     wanted = [str(position) for position in layout.columns.values()]
     scan = pl.scan_csv(

@@ -26,6 +26,11 @@ def read_utf8(path: Path, encoding: str | None) -> bytes:
             raise AbstatsError(
                 f"{path}, line {line}: the byte {byte} is not {encoding or 'UTF-8'} text. {fix}"
             ) from None
-    if data.count(b"\0", 0, 64) > 1:  # UTF-16 without a byte-order mark passes for UTF-8.
-        raise AbstatsError(f"{path} is not {encoding or 'UTF-8'} text: it holds zero bytes. {fix}")
+    # UTF-16 without a byte-order mark passes for UTF-8, and a zero byte in a label is invisible.
+    if (zero := data.find(b"\0")) >= 0:
+        line = data.count(b"\n", 0, zero) + 1
+        raise AbstatsError(
+            f"{path}, line {line} holds a zero byte. Remove it, or if the file is UTF-16, set "
+            "encoding (--encoding) to utf-16."
+        )
     return data

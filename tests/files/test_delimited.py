@@ -67,6 +67,8 @@ def test_gzip_and_aligned_text(read):
     [
         ("a,b\n" + "1,2\n" * 500 + "1,2,3\n", "line 502 has 3 fields where the header has 2"),
         ("a,b\n" + "1,2\n" * 500 + "1,2,\n", "line 502 has 3 fields"),
+        ("a,b\n1,2\n3,4,", "line 3 has 3 fields"),
+        ("a,b\n1,x\0\n", "line 2 holds a zero byte"),
         ("a,b\n1,\n\n3\n4,5\n", "line 4 has 1 field "),
         ('a,b,c\n1,2,3\n1,"x,y"\n', "line 3 has 2 fields"),
         ("a,b\n1,2,5\n2,3,5\n", "line 2 has 3 fields"),
