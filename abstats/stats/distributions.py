@@ -5,6 +5,7 @@ Beta, the value itself for Student-t. A position is passed as `z` plus a small `
 their sum, so that a narrow arm far from zero keeps its digits.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -30,9 +31,15 @@ class _Parameters:
         vars(self).update(zip(tuple(vars(self)), arrays, strict=True))
 
     def __getitem__(self, index: Any) -> Self:
+        return self._map(lambda values: values[index])
+
+    def take(self, indices: NDArray[np.intp], axis: int) -> Self:
+        return self._map(lambda values: values.take(indices, axis))
+
+    def _map(self, select: Callable[[Floats], Floats]) -> Self:
         # The constructor is skipped because this runs in the inner loops, on arrays it has seen.
         part = object.__new__(type(self))
-        vars(part).update({name: values[index] for name, values in vars(self).items()})
+        vars(part).update({name: select(values) for name, values in vars(self).items()})
         return part
 
 
@@ -52,7 +59,7 @@ class Beta(_Parameters):
 
     def is_present(self) -> Flags:
         """False for NaN, and for parameters that double precision cannot integrate."""
-        return (np.minimum(self.a, self.b) >= 1e-20) & (np.maximum(self.a, self.b) <= 1e20)
+        return (np.minimum(self.a, self.b) >= 1e-12) & (np.maximum(self.a, self.b) <= 1e20)
 
     def is_point(self) -> Flags:
         return np.zeros(self.a.shape, np.bool_)
@@ -73,13 +80,13 @@ class Beta(_Parameters):
 
     def support(self) -> tuple[Floats, Floats]:
         """The range of z outside which the tails are negligible."""
-        centre, n = self.centre(), self.a + self.b
+        centre = self.centre()
         # z is the difference of the logs of two Gammas, so their tail bounds give a safe start.
         reach_a, reach_b = (np.sqrt(2 * _TAIL / k) + _TAIL / k for k in (self.a, self.b))
         ends = np.stack([-reach_a - np.log1p(reach_b), reach_b + np.log1p(reach_a)])
         # The density is log-concave, so Newton's steps tighten the range and never cut into it.
         for _ in range(2):
-            slope = self.a - n * special.expit(centre + ends)
+            slope = self.a * special.expit(-centre - ends) - self.b * special.expit(centre + ends)
             ends -= (self._log_density_change(centre, ends) + _TAIL) / slope
         return centre + ends[0], centre + ends[1]
 
@@ -92,7 +99,7 @@ class Beta(_Parameters):
         body = 2 * np.log((1 + turn / root_odds) / np.maximum(1 - turn * root_odds, 1e-100))
         # Past odds of n to 1 the density is a plain exponential: panels can grow geometrically.
         depth = np.maximum(np.abs(z) - np.log1p(n), 0)
-        tail = 0.8 * span + depth * np.where(z < 0, span / (span + 2), span / 2)
+        tail = 0.5 * span + depth * np.where(z < 0, span / (span + 3), span / 3)
         return np.where(np.abs(z) < 500, np.minimum(body, tail), tail)
 
     def log_density(self, z: Floats, offset: Floats) -> Floats:
@@ -100,7 +107,8 @@ class Beta(_Parameters):
         centre = self.centre()
         result = self._log_density_change(z, offset)
         result += self._log_density_change(centre, z - centre)
-        return result
+        # Across a gap between arms the two terms are huge, and their rounding could overflow exp.
+        return np.minimum(result, 0, out=result)
 
     def above_mean(self, z: Floats, offset: Floats | float) -> Floats:
         """The rate at `z + offset` minus the mean, accurate near 1 as well as near 0."""
@@ -183,7 +191,9 @@ class StudentT(_Parameters):
         t = (z - self.loc) + offset
         t *= np.where(self.is_point(), 0.0, 1 / (self.scale * np.sqrt(self.df)))
         t *= t
-        return np.log1p(t) * (-(self.df + 1) / 2)
+        result = np.log1p(t)
+        result *= -(self.df + 1) / 2
+        return result
 
     def above_mean(self, z: Floats, offset: Floats | float) -> Floats:
         """The value at `z + offset` minus the mean."""

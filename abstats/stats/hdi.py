@@ -9,7 +9,7 @@ Floats = NDArray[np.float64]
 _MASS = 0.95
 _Z_SQUARED = float(special.ndtri((1 + _MASS) / 2)) ** 2
 # With both parameters above this, the first guess is within 1e-7 of the interval's width.
-_GUESS_IS_ENOUGH = 1000
+_GUESS_IS_ENOUGH = 1100
 _MAX_NEWTON_STEPS = 30
 
 

@@ -5,7 +5,8 @@ interpolating polynomial, which is one matrix product (Greengard 1991, "Spectral
 two-point boundary value problems").
 
 Here parameters are [arms, tests] and grids [arms, panels, nodes, tests]: with tests last, NumPy's
-inner loops are long. Every arm is present, and higher is better.
+inner loops are long (`take` keeps that memory order; `[:, index]` would not).
+Every arm is present, and higher is better.
 """
 
 from collections.abc import Iterator
@@ -17,8 +18,8 @@ from numpy.typing import NDArray
 from abstats.stats.distributions import Beta, Flags, Floats, StudentT
 
 _ORDER = 16
-# Grid points handled at once: the working arrays stay in the processor's cache.
-_GRID_POINTS = 50_000
+# Grid points handled at once: enough to hide Python's overhead, few enough to stay in cache.
+_GRID_POINTS = 100_000
 
 
 def _unit_panel() -> tuple[Floats, Floats, Floats]:
@@ -44,10 +45,10 @@ def compare(arms: Beta | StudentT, contenders: Flags) -> Floats:
         for start in range(0, len(tests), size):
             part = tests[start : start + size]
             results[:, :, part] = _integrate(
-                arms[:, part],
-                contenders[:, part],
-                lower[:, part],
-                upper[:, part],
+                arms.take(part, axis=1),
+                contenders.take(part, axis=1),
+                lower.take(part, axis=1),
+                upper.take(part, axis=1),
                 edges[:, start : start + size],
             )
     return results
@@ -62,16 +63,16 @@ def _lay_panels(
     mass gets a panel of zero width.
     """
     # The best of many arms has a narrower distribution than any one of them.
-    span = 4.0 * (2 / len(lower)) ** 0.2
+    span = 5.0 * (2 / len(lower)) ** 0.2
     tests = np.arange(lower.shape[1])
     z, end = lower.min(axis=0), upper.max(axis=0)
     edges = [z]
     pending = np.ones(lower.shape, np.bool_)
     while tests.size:
         reach = np.maximum(z + arms.panel_width(np.clip(z, lower, upper), span), lower)
-        entered = z >= lower
+        ahead = z < lower
         z = np.minimum(np.where(pending, reach, np.inf).min(axis=0), end)
-        pending &= ~(entered & (z >= upper))
+        pending &= ahead | (z < upper)
         edges.append(np.empty_like(edges[0]))
         edges[-1][tests] = z
         unfinished = pending.any(axis=0)
@@ -79,8 +80,9 @@ def _lay_panels(
             finished = tests[~unfinished]
             yield finished, np.array([edge[finished] for edge in edges])
             keep = np.flatnonzero(unfinished)
-            tests, z, end, arms = tests[keep], z[keep], end[keep], arms[:, keep]
-            lower, upper, pending = lower[:, keep], upper[:, keep], pending[:, keep]
+            tests, z, end, arms = tests[keep], z[keep], end[keep], arms.take(keep, axis=1)
+            lower, upper = lower.take(keep, axis=1), upper.take(keep, axis=1)
+            pending = pending.take(keep, axis=1)
 
 
 def _integrate(
