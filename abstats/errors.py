@@ -9,7 +9,15 @@ class AbstatsError(Exception):
 
 
 class LockedError(AbstatsError):
-    """Another process holds a file that abstats needs."""
+    """Another connection holds a file that abstats needs."""
+
+    def __init__(self, message: str, by_this_process: bool = False) -> None:
+        super().__init__(message)
+        self.by_this_process = by_this_process
+
+
+class TransientError(AbstatsError):
+    """A fault in the surroundings, such as a full disk, that a later try may not meet."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

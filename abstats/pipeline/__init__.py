@@ -1,0 +1,1 @@
+"""The one path from a config to published results: plan, read, measure, estimate, publish."""

@@ -1,0 +1,1 @@
+"""The only code that imports DuckDB: reading the warehouse, and storing results."""

@@ -1,0 +1,164 @@
+"""Experiments, resolved from their own keys and the defaults."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from abstats import limits
+from abstats.config.calendar import DAY, NEVER, Calendar, to_day
+from abstats.config.errors import ConfigError
+from abstats.config.keys import CupedMode, ExperimentKeys, ProjectKeys, SourceKeys
+from abstats.config.metrics import Metric
+from abstats.errors import suggest
+
+State = Literal["running", "settling", "final"]
+NO_END = 2**30  # the last day of an experiment that is still running
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    keys: ExperimentKeys
+    control: str
+    metrics: dict[str, Metric]  # the primary first
+    unit_type: str
+    start: int  # instant, included
+    stop: int  # instant, excluded
+    first_day: int
+    end_day: int
+    last_day: int  # the last as-of day: when every window has closed
+    final_day: int  # the first day on which it is final
+
+    @property
+    def primary(self) -> Metric:
+        return next(iter(self.metrics.values()))
+
+    @property
+    def cuped(self) -> CupedMode:
+        return self.keys.cuped if self.keys.pre_period_days else "off"
+
+    @property
+    def planned_day(self) -> int | None:
+        return self.first_day + self.keys.planned_days - 1 if self.keys.planned_days else None
+
+    @property
+    def novelty_metrics(self) -> set[str]:
+        """The metrics that are also measured by days since exposure."""
+        names = {self.primary.name, *self.keys.novelty_metrics}
+        return {name for name in names if self.metrics[name].has_daily_values}
+
+    def role(self, metric: str) -> str:
+        if metric == self.primary.name:
+            return "primary"
+        return "guardrail" if metric in self.keys.guardrails else "secondary"
+
+    def state(self, day: int) -> State:
+        if day <= self.end_day:
+            return "running"
+        return "settling" if day < self.final_day else "final"
+
+    def pre_period_days(self, metric: Metric) -> int:
+        """How far before exposure this metric reads."""
+        return 0 if self.cuped == "off" or metric.type == "quantile" else self.keys.pre_period_days
+
+    def overlaps(self, other: "Experiment") -> bool:
+        together = self.start < other.stop and other.start < self.stop
+        return together and other.name != self.name and other.unit_type == self.unit_type
+
+
+def closing_day(metric: Metric, end_day: int, calendar: Calendar) -> int:
+    """The last day whose rows the metric can count, in an experiment that ends on `end_day`."""
+    if metric.window is None or end_day == NO_END:
+        return end_day
+    span = round((metric.window.delay + metric.window.days) * DAY)
+    return calendar.day_of(calendar.midnight(end_day + 1) + span - 1)
+
+
+def unit_column(table: SourceKeys, unit_type: str, exposures: SourceKeys) -> str | None:
+    """The column of `table` that holds ids of this type, if it has one."""
+    types = _unit_types(exposures)
+    if isinstance(table.unit, dict):
+        if unit_type in table.unit or isinstance(exposures.unit, dict):
+            return table.unit.get(unit_type)
+        return exposures.unit if exposures.unit in table.unit.values() else None
+    # A lone column holds the type that exposures keep under the same name, or else their first.
+    held = next((name for name, column in types.items() if column == table.unit), next(iter(types)))
+    return table.unit if held == unit_type or isinstance(exposures.unit, str) else None
+
+
+def _unit_types(exposures: SourceKeys) -> dict[str, str]:
+    return exposures.unit if isinstance(exposures.unit, dict) else {"user": exposures.unit}
+
+
+def resolve_experiment(
+    name: str, own: ExperimentKeys, project: ProjectKeys, metrics: Mapping[str, Metric]
+) -> Experiment:
+    inherited = project.defaults.model_fields_set - own.model_fields_set
+    keys = own.model_copy(update={key: getattr(project.defaults, key) for key in inherited})
+
+    def fault(key: str, message: str) -> ConfigError:
+        section = "defaults" if key in inherited else f"experiments.{name}"
+        return ConfigError(f"{section}.{key}: {message}")
+
+    if keys.control is None:
+        raise fault("control", "this key is required. Name the control variant.")
+    if keys.split is not None and keys.control not in keys.split:
+        raise fault("split", f"has no share for the control, {keys.control!r}.")
+    if keys.split is not None and len(keys.split) < 2:
+        raise fault("split", "needs a share for each of at least two variants.")
+
+    listed = {
+        "primary_metric": [keys.primary_metric] if keys.primary_metric else [],
+        "metrics": keys.metrics,
+        "guardrails": list(keys.guardrails),
+        "novelty_metrics": keys.novelty_metrics,
+    }
+    used: dict[str, Metric] = {}
+    for key, names in listed.items():
+        for metric in names:
+            if metric not in metrics:
+                raise fault(key, f"no metric is named {metric!r}. {suggest(metric, metrics)}")
+            if key == "novelty_metrics" and not metrics[metric].has_daily_values:
+                raise fault(key, f"{metric!r} is a {metrics[metric].type}, with no value by day.")
+            whole = metrics[metric]
+            used[metric] = whole if keys.cuped == "multi" else replace(whole, covariates=())
+    if not used:
+        raise fault("metrics", "nothing to analyse. Set primary_metric or metrics.")
+    if len(used) > limits.METRICS:
+        raise fault("metrics", f"{len(used):,} metrics; the limit is {limits.METRICS}.")
+
+    types = _unit_types(project.exposures)
+    unit_type = keys.unit_type or next(iter(types))
+    if unit_type not in types and isinstance(project.exposures.unit, dict):
+        hint = suggest(unit_type, types)
+        raise fault("unit_type", f"exposures.unit has no id type {unit_type!r}. {hint}")
+    for source in sorted({source for metric in used.values() for source in metric.sources}):
+        if unit_column(project.sources[source], unit_type, project.exposures) is None:
+            raise ConfigError(
+                f"sources.{source}.unit: experiment {name!r} needs {unit_type!r} ids here."
+                f' Name their column: unit = {{ {unit_type} = "..." }}.'
+            )
+
+    for key, when in (("start_date", keys.start_date), ("end_date", keys.end_date)):
+        if when is not None and not 1970 <= when.year < 9000:
+            raise fault(key, f"{when.year} is not a likely year.")
+    calendar = Calendar(project.timezone)
+    start = calendar.instant(keys.start_date)
+    first_day = calendar.day_of(start)
+    end_day = to_day(keys.end_date) if keys.end_date else NO_END
+    if end_day < first_day:
+        raise fault("end_date", f"{keys.end_date} is before start_date.")
+    last_day = max(closing_day(metric, end_day, calendar) for metric in used.values())
+    return Experiment(
+        name=name,
+        keys=keys,
+        control=keys.control,
+        metrics=used,
+        unit_type=unit_type,
+        start=start,
+        stop=calendar.midnight(end_day + 1) if keys.end_date else NEVER,
+        first_day=first_day,
+        end_day=end_day,
+        last_day=last_day,
+        final_day=max(last_day + project.late_days, end_day + 1),
+    )

@@ -1,0 +1,197 @@
+"""Every key that abstats.toml may hold, with its type and range."""
+
+import unicodedata
+from datetime import date, datetime, time
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from abstats import limits
+from abstats.errors import suggest
+from abstats.files.options import FileOptions
+
+
+def as_name(value: Any) -> Any:
+    """A variant as the text that the warehouse's values are compared with."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return str(int(value) if float(value).is_integer() else value)
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        hint = suggest(name, sorted(available_timezones()))
+        raise ValueError(f"{name!r} is not a time zone. {hint}") from None
+    return name
+
+
+def _distinct(names: list[str]) -> list[str]:
+    for position, name in enumerate(names):
+        if name in names[:position]:
+            raise ValueError(f"{name!r} is listed twice")
+    return names
+
+
+def _not_a_number(value: Any) -> Any:
+    # pydantic would read 20260301 as seconds since 1970.
+    if isinstance(value, int | float) or (isinstance(value, str) and value.isdigit()):
+        raise ValueError("write a date as 2026-03-01")
+    return value
+
+
+def _at_midnight(value: Any) -> Any:
+    return datetime.combine(value, time()) if type(value) is date else _not_a_number(value)
+
+
+def _prior(value: Any) -> Any:
+    if isinstance(value, str) and value not in ("history", "flat"):
+        raise ValueError('use "history", "flat" or a table such as { mean = 0, sd = 0.05 }')
+    return value if isinstance(value, str) else NormalPrior.model_validate(value)
+
+
+def _unit(value: Any) -> Any:
+    columns = list(value.values()) if isinstance(value, dict) else [value]
+    if not columns or not all(isinstance(column, str) and column for column in columns):
+        raise ValueError('name a column, or one for each id type: { user = "user_id" }')
+    return value
+
+
+Text = Annotated[str, Field(min_length=1)]
+Variant = Annotated[Text, BeforeValidator(as_name)]
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Names = Annotated[list[Text], AfterValidator(_distinct)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
+Days = Annotated[int, Field(ge=1, le=limits.DAYS)]
+CupedMode = Literal["multi", "classic", "off"]
+MetricType = Literal["mean", "proportion", "ratio", "quantile", "funnel"]
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class SourceKeys(FileOptions):
+    model_config = Keys.model_config
+
+    table: Text | None = None
+    sql: Text | None = None
+    file: Text | None = None
+    unit: Annotated[str | dict[str, str], BeforeValidator(_unit)]
+    time: Text
+    timezone: Zone | None = None
+    daily: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if sum(origin is not None for origin in (self.table, self.sql, self.file)) != 1:
+            raise ValueError("set exactly one of table, sql and file")
+        if self.file is None and (stray := self.model_fields_set & set(FileOptions.model_fields)):
+            raise ValueError(f"{min(stray)} applies only with file")
+        return self
+
+    @property
+    def origin(self) -> str:
+        return self.table or self.sql or self.file or ""
+
+
+class ExposureKeys(SourceKeys):
+    experiment: Text | None = None
+    variant: Text
+    dimensions: Annotated[Names, Field(max_length=limits.DIMENSIONS)] = []
+
+    @model_validator(mode="after")
+    def _all_is_reserved(self) -> Self:
+        if "all" in self.dimensions:
+            raise ValueError("a dimension cannot be named 'all': results use that for everyone")
+        return self
+
+
+class MetricKeys(Keys):
+    type: MetricType
+    source: Text | None = None
+    value: Text | None = None
+    where: Text | None = None
+    aggregate: Literal["sum", "count_distinct", "max"] = "sum"
+    numerator: Text | None = None
+    denominator: Text | None = None
+    quantile: Share | None = None
+    steps: Annotated[list[Text], Field(min_length=2)] | None = None
+    window_days: Annotated[Positive, Field(le=limits.DAYS)] | None = None
+    delay_days: Annotated[float, Field(ge=0, le=limits.DAYS, strict=True)] = 0
+    include_open: bool = False
+    cap_quantile: Share | None = None
+    floor_quantile: Share | None = None
+    covariates: Annotated[Names, Field(max_length=20)] = []
+    beta_prior: tuple[Positive, Positive] = (1, 1)
+    better: Literal["higher", "lower"] = "higher"
+    label: str | None = None
+    description: str | None = None
+    format: str | None = None
+
+
+class NormalPrior(Keys):
+    mean: float = 0
+    sd: Positive
+
+
+class DefaultKeys(Keys):
+    control: Variant | None = None
+    split: Annotated[dict[Variant, Positive], Field(max_length=limits.VARIANTS)] | None = None
+    primary_metric: Text | None = None
+    guardrails: dict[str, Annotated[float, Field(ge=0, strict=True)]] = {}
+    metrics: Names = []
+    novelty_metrics: Names = []
+    cuped: CupedMode = "multi"
+    pre_period_days: Annotated[int, Field(ge=0, le=limits.DAYS)] = 28
+    alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
+    planned_days: Days | None = None
+    lift_prior: Annotated[Literal["history", "flat"] | NormalPrior, BeforeValidator(_prior)] = (
+        "history"
+    )
+    where: Text | None = None
+    exclude_units: Text | None = None
+    unit_type: Text | None = None
+    traffic_floor: Annotated[float, Field(ge=0, le=0.5)] = 0.05
+    label: str | None = None
+    owner: str | None = None
+
+
+class ExperimentKeys(DefaultKeys):
+    start_date: Annotated[datetime, BeforeValidator(_at_midnight)]
+    end_date: Annotated[date, BeforeValidator(_not_a_number)] | None = None
+
+
+class RegistryKeys(Keys):
+    sql: Text
+
+
+class ProjectKeys(Keys):
+    warehouse: Text
+    timezone: Zone = "UTC"
+    results: Text | None = None
+    export: Text | None = None
+    report: Text = "report"
+    memory_limit: Annotated[ByteSize, Field(ge=256_000_000)] | None = None
+    lock_wait_seconds: Annotated[float, Field(ge=0)] = 600
+    late_days: Annotated[int, Field(ge=0, le=limits.DAYS)] = 3
+    dask_scheduler: Text | None = None
+    defaults: DefaultKeys = Field(default_factory=DefaultKeys)
+    exposures: ExposureKeys
+    sources: dict[str, SourceKeys] = {}
+    metrics: dict[str, MetricKeys] = {}
+    experiments: dict[str, ExperimentKeys] = {}
+    registry: RegistryKeys | None = None

@@ -1,0 +1,100 @@
+"""What the codes in a pass's shards stand for, and one shard opened for work."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from abstats.arrays import Array, Floats, Ints
+from abstats.config.experiments import Experiment
+from abstats.config.metrics import Column
+from abstats.measure import kernels
+from abstats.measure.shards import Clock, Numbering, Shard, source_table
+
+
+def nfc(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def arms_of(experiment: Experiment, variants: Sequence[str] = ()) -> list[str]:
+    """Control, and then every other variant that is declared or seen, in order of name."""
+    others = {*map(nfc, variants), *(experiment.keys.split or ())} - {experiment.control}
+    return [experiment.control, *sorted(others)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    clock: Clock
+    experiments: list[str]
+    arms: list[list[str]]  # for each experiment
+    variants: list[str]  # for all experiments, normalised
+    dimensions: dict[str, list[str]]  # each one's values, normalised; code 0 is NULL
+    columns: Mapping[str, list[Column]]  # by source
+    daily: Mapping[str, bool]  # by source
+
+    @cached_property
+    def arm_of(self) -> Ints:
+        """[experiment, variant code]: the position among the experiment's arms, or -1."""
+        positions = [{name: arm for arm, name in enumerate(arms)} for arms in self.arms]
+        table = [[arms.get(name, -1) for name in self.variants] for arms in positions]
+        return np.array(table, np.int64).reshape(len(self.arms), len(self.variants))
+
+    @cached_property
+    def first_cell(self) -> Ints:
+        """With all experiments' arms in one list, where each experiment's begin."""
+        return np.cumsum([0, *map(len, self.arms)])
+
+
+class OpenShard:
+    """A shard's arrays, loaded when first needed and kept while its jobs run."""
+
+    def __init__(self, shard: Shard, layout: Layout) -> None:
+        self.layout, self._shard = layout, shard
+        self._arrays: dict[tuple[str, str], Array] = {}
+        self._values: dict[tuple[Column, bool], Floats] = {}
+
+    def array(self, table: str, name: str) -> Array:
+        if (table, name) not in self._arrays:
+            self._arrays[table, name] = self._shard.tables[table][name].get()
+        return self._arrays[table, name]
+
+    def entries(self, name: str) -> Array:
+        return self.array("entries", name)
+
+    def events(self, source: str, name: str) -> Array:
+        return self.array(source_table(source), name)
+
+    @cached_property
+    def arms(self) -> Ints:
+        """Each entry's arm, or -1 if the unit is excluded."""
+        arms = self.layout.arm_of[self.entries("experiment"), self.entries("variant")]
+        return np.where(self.entries("excluded"), -1, arms)
+
+    @cached_property
+    def cells(self) -> Ints:
+        """Each entry's position among all experiments' arms, or -1."""
+        first = self.layout.first_cell[self.entries("experiment")]
+        return np.where(self.arms < 0, -1, first + self.arms)
+
+    def values(self, column: Column, counting: bool = False) -> Floats:
+        """The column as kernels take it. With `counting`, 1 for each row that it counts."""
+        counting = counting and column.value is not None
+        if (column, counting) not in self._values:
+            if counting:
+                values = (self.values(column) != kernels.SKIPPED).astype(np.float64)
+            else:
+                values = self._load(column)
+            self._values[column, counting] = values
+        return self._values[column, counting]
+
+    def _load(self, column: Column) -> Floats:
+        if column.value is None and column.where is None:
+            return np.ones(len(self.events(column.source, "time")))
+        stored = self.events(column.source, str(self.layout.columns[column.source].index(column)))
+        if not column.distinct:
+            return stored.astype(np.float64, copy=False)
+        numbering = Numbering(len(stored))
+        numbers = numbering.add(kernels.scramble(stored.view(np.int64)))
+        return kernels.previous_rows(numbers, numbering.count, stored)

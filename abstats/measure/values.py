@@ -1,0 +1,190 @@
+"""Each unit's outcome on each as-of day, and its covariates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from abstats.arrays import Floats, Ints
+from abstats.config.calendar import NEVER
+from abstats.config.metrics import Column, Measure, Metric
+from abstats.measure import kernels
+from abstats.measure.accumulate import Spells
+from abstats.measure.cohort import PRE, QUARTER, Cohort, Period, during
+from abstats.measure.jobs import ragged
+
+_MODES = {
+    "sum": kernels.SUM,
+    "max": kernels.MAX,
+    "any": kernels.ANY,
+    "count_distinct": kernels.DISTINCT,
+}
+
+
+class Caps(NamedTuple):
+    """By slot, the limits on non-zero totals. Infinite or NaN where there is none."""
+
+    floor: Floats
+    cap: Floats
+
+
+class Values:
+    """The variables of a metric, in the order that `stats.cuped` takes them.
+
+    First the outcome (a ratio has two), then the same over the pre-period, then the further
+    covariates of `multi`, the most useful first.
+    """
+
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort, self._shard = cohort, cohort.shard
+        self._totals: dict[tuple[Measure, Period, bool], Floats] = {}
+
+    def outcomes(self, metric: Metric) -> Floats:
+        """[variable, unit, slot]"""
+        cohort, period = self._cohort, during(metric.window)
+        if metric.type == "funnel":
+            done, daily = self._funnel(metric, period)
+            cutoffs = cohort.clock.midnights(daily)[cohort.days + 1]
+            return self._spoilt(metric, period, (done[:, None] < cutoffs).astype(np.float64))[None]
+        out = np.empty((len(metric.measures), len(cohort), len(cohort.days)))
+        for measure, target in zip(metric.measures, out, strict=True):
+            self._running(measure, period, target)
+        return out
+
+    def by_days_since_entry(self, metric: Metric, days: int) -> Floats:
+        """[variable, unit, day since entry]"""
+        cohort = self._cohort
+        out = np.zeros((len(metric.measures), len(cohort), days))
+        for measure, target in zip(metric.measures, out, strict=True):
+            source = measure.column.source
+            kernels.daily_totals(
+                _MODES[measure.aggregate],
+                self._shard.values(measure.column),
+                self._shard.events(source, "day"),
+                cohort.trait("entered"),
+                *cohort.rows(source, during(None)),
+                target,
+            )
+        return out
+
+    def history(self, metric: Metric, period: Period = PRE) -> list[Floats]:
+        """The metric over the pre-period: classic CUPED's covariate."""
+        if not self._cohort.job.experiment.pre_period_days(metric):
+            return []
+        if metric.type == "funnel":
+            return [(self._funnel(metric, period)[0] < NEVER).astype(np.float64)]
+        return [self._total(measure, period) for measure in metric.measures]
+
+    def further_covariates(self, metric: Metric) -> list[Floats]:
+        history = self.history(metric)
+        if self._cohort.job.experiment.cuped != "multi" or not history:
+            return []
+        column, lateness = metric.measures[0].column, self._cohort.lateness
+        rows = self._total(Measure(column), PRE, counting=column.value is not None)
+        named = [self._total(measure, PRE) for measure in metric.covariates]
+        # A row count is its own history, and so is a plain proportion's "any row".
+        is_count = [] if rows is history[0] else [rows]
+        is_any = metric.type == "proportion" and column.value is None
+        return [
+            *named,
+            *is_count,
+            *self.history(metric, QUARTER),
+            lateness,
+            *([] if is_any else [(rows > 0).astype(np.float64)]),
+            (rows if metric.type in ("proportion", "funnel") else history[0]) * lateness,
+        ]
+
+    def counted_rows(self, metric: Metric, spells: Spells) -> tuple[Ints, Ints, Floats]:
+        """A quantile's finite rows: each one's spell, the first slot that sees it, its value."""
+        column = metric.measures[0].column
+        lower, upper = self._cohort.rows(column.source, during(metric.window))
+        owners, rows = ragged(lower[spells.rows], upper[spells.rows])
+        values = self._shard.values(column)[rows]
+        finite = np.flatnonzero(np.isfinite(values))
+        days = self._shard.events(column.source, "day")[rows[finite]]
+        return owners[finite], self._cohort.slots[days], values[finite]
+
+    def rows_below(self, metric: Metric, spells: Spells, limits: Floats) -> Floats:
+        """[2, spell, slot]: the rows at or below limits[group, slot], and all rows."""
+        column = metric.measures[0].column
+        lower, upper = self._cohort.rows(column.source, during(metric.window))
+        return kernels.rows_below(
+            self._shard.values(column),
+            self._shard.events(column.source, "day"),
+            self._cohort.slots,
+            lower[spells.rows],
+            upper[spells.rows],
+            spells.groups,
+            limits,
+        )
+
+    def _running(self, measure: Measure, period: Period, out: Floats) -> None:
+        source = measure.column.source
+        if out.shape[1] == 1:
+            out[:, 0] = self._total(measure, period)
+            return
+        kernels.running_totals(
+            _MODES[measure.aggregate],
+            self._shard.values(measure.column),
+            self._shard.events(source, "day"),
+            self._cohort.slots,
+            *self._cohort.rows(source, period),
+            out,
+        )
+
+    def _total(self, measure: Measure, period: Period, counting: bool = False) -> Floats:
+        key = measure, period, counting
+        if key not in self._totals:
+            values = self._shard.values(measure.column, counting)
+            rows = self._cohort.rows(measure.column.source, period)
+            self._totals[key] = kernels.totals(_MODES[measure.aggregate], values, *rows)
+        return self._totals[key]
+
+    def _funnel(self, metric: Metric, period: Period) -> tuple[Ints, bool]:
+        """When each unit finished the steps (NEVER if it did not), and whether that is a date.
+
+        Taking each step's earliest possible row is never worse than taking a later one.
+        """
+        cohort = self._cohort
+        at, daily = np.zeros(len(cohort), np.int64), False
+        used: dict[Column, Ints] = {}
+        alive = np.ones(len(cohort), np.bool_)
+        for step in (measure.column for measure in metric.measures):
+            times = self._shard.events(step.source, "time")
+            lower, upper = cohort.rows(step.source, period)
+            if used:
+                at[alive] = cohort.clock.convert(
+                    at[alive], daily, self._shard.layout.daily[step.source]
+                )
+                lower = kernels.seek(times, lower, upper, at)
+            if step in used:  # one row cannot be the same step twice
+                lower = np.maximum(lower, used[step] + 1)
+            row = used[step] = kernels.first_counted(self._shard.values(step), lower, upper)
+            alive &= row < upper
+            at = np.full(len(cohort), NEVER)
+            at[alive], daily = times[row[alive]], self._shard.layout.daily[step.source]
+        return at, daily
+
+    def _spoilt(self, metric: Metric, period: Period, done: Floats) -> Floats:
+        """`done`, with NaN from the day on which a step's value was not a finite number."""
+        for measure in metric.measures:
+            if measure.column.value is not None:
+                step = np.empty_like(done)
+                self._running(measure, period, step)
+                done += 0 * step
+        return done
+
+
+def winsorise(totals: Sequence[Floats] | Floats, caps: Caps) -> Floats:
+    """Clip the non-zero totals[0][unit, slot]. A ratio's denominator is scaled to match."""
+    total = totals[0]
+    floor, cap = (np.where(np.isnan(c), fill, c) for c, fill in zip(caps, _OPEN, strict=True))
+    clipped = np.where(total == 0, 0, np.clip(total, floor, cap))
+    if len(totals) == 1:
+        return clipped[None]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        scale = clipped / total
+    return np.stack([clipped, totals[1] * np.where(scale > 0, scale, 1)])
+
+
+_OPEN = (-np.inf, np.inf)

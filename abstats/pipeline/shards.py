@@ -1,0 +1,126 @@
+"""Reading what a batch of plans needs into shards on this machine."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from abstats.config.experiments import Experiment
+from abstats.config.metrics import Column, Metric
+from abstats.errors import TransientError
+from abstats.measure.layout import Layout, OpenShard, arms_of, nfc
+from abstats.measure.rounds import add_up
+from abstats.measure.shards import Clock, ShardBuilder
+from abstats.plan.stamps import Inputs
+from abstats.warehouse import extract as reading
+from abstats.warehouse.extract import Events, Extract
+from abstats.warehouse.queries import QUERY_ERRORS, cause
+from abstats.warehouse.reader import Warehouse
+
+DAYS_PER_JOB = 100
+_SHARD_BYTES = 40_000_000
+_SHARD_UNIT_DAYS = 3_000_000  # in one job: its arrays by unit and day must stay small too
+_NARROW = 20  # source rows for each exposure row, past which DuckDB filters faster than we can
+
+Need = tuple[Inputs, Sequence[Metric], int]  # these metrics, up to this day
+
+
+def describe_pass(
+    warehouse: Warehouse, needs: Sequence[Need], partners: Sequence[Experiment] = ()
+) -> tuple[Extract, Layout]:
+    project, survey = warehouse.project, needs[0][0].survey
+    measured = [inputs.experiment for inputs, _, _ in needs]
+    experiments = list({e.name: e for e in (*measured, *partners)}.values())
+    day = max(last for _, _, last in needs)
+    columns: dict[str, dict[Column, None]] = {}
+    spans: dict[str, list[int]] = {}
+    for inputs, metrics, last in needs:
+        for metric in metrics:
+            days = inputs.days_read(metric, last)
+            for column in metric.columns:
+                columns.setdefault(column.source, {})[column] = None
+                spans.setdefault(column.source, []).extend((days.start, days.stop))
+    sources = {
+        name: Events(list(found), range(min(spans[name]), max(spans[name])), survey.sources[name].daily)
+        for name, found in columns.items()
+    }
+
+    exposed = [int(survey.exposures[e.name].stream.rows.sum()) for e in experiments]
+    rows = {
+        name: int(survey.sources[name].rows[np.isin(survey.sources[name].days, events.days)].sum())
+        for name, events in sources.items()
+    }
+    own = sum(exposed[: len(measured)])
+    narrow = own * _NARROW < sum(rows.values()) + sum(exposed) - own
+    size = sum(count * (16 + 8 * len(columns[name])) for name, count in rows.items())
+    size += sum(exposed) * (32 + 4 * len(project.keys.exposures.dimensions))
+    if narrow:  # a guess at what is left, which only sets the number of shards
+        size = min(size, own * 100 * (16 + 8 * max(map(len, columns.values()), default=0)))
+    longest = min(max(last - i.experiment.first_day + 1 for i, _, last in needs), DAYS_PER_JOB)
+    shards = max(size // _SHARD_BYTES, max(exposed[: len(measured)]) * longest // _SHARD_UNIT_DAYS)
+
+    variants = sorted({v for e in experiments for v in survey.exposures[e.name].variants})
+    dimensions = reading.dimension_values(warehouse, measured, day)
+    extract = Extract(
+        experiments=experiments,
+        measured=len(measured),
+        day=day,
+        daily=warehouse.exposures.daily,
+        variants=variants,
+        dimensions=dimensions,
+        sources=sources,
+        shards=shards + 1,
+        narrow=narrow,
+    )
+    layout = Layout(
+        clock=Clock(project.calendar, range(min(e.first_day for e in experiments), day + 1)),
+        experiments=[e.name for e in experiments],
+        arms=[arms_of(e, survey.exposures[e.name].variants) for e in experiments],
+        variants=list(map(nfc, variants)),
+        dimensions={
+            name: list(map(nfc, values))
+            for name, values in zip(project.keys.exposures.dimensions, dimensions, strict=True)
+        },
+        columns={name: events.columns for name, events in sources.items()},
+        daily={name: events.daily for name, events in sources.items()},
+    )
+    return extract, layout
+
+
+class LocalShards:
+    def __init__(self, warehouse: Warehouse, extract: Extract, layout: Layout) -> None:
+        self.layout = layout
+        # A thread works on about five times a shard's size.
+        threads = min(_cores(), max(warehouse.memory // (15 * _SHARD_BYTES), 1))
+        self._pool = ThreadPoolExecutor(threads, "abstats")
+        count = -(-extract.shards // extract.parts)
+        builder = ShardBuilder(count, layout.clock, warehouse.memory // 4, self._pool)
+        dates = np.array([reading.bounds(e, extract.daily, warehouse) for e in extract.experiments])
+        try:
+            excluded = reading.read_excluded(warehouse, extract)
+            exposures = reading.read_exposures(warehouse, extract)
+            builder.add_exposures(exposures, dates, extract.daily, excluded)
+            for name, events in extract.sources.items():
+                builder.add_events(name, reading.read_events(warehouse, extract, name), events.daily)
+        except BaseException as error:
+            self._pool.shutdown(cancel_futures=True)
+            if isinstance(error, QUERY_ERRORS):
+                raise TransientError(f"{warehouse.project.warehouse}: {cause(error)}") from None
+            raise
+        self._shards = builder.shards
+
+    def ask(self, question: Callable[..., dict[Any, Any]], *arguments: Any) -> dict[Any, Any]:
+        answers = self._pool.map(
+            lambda shard: question(OpenShard(shard, self.layout), *arguments), self._shards
+        )
+        return add_up(answers)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        self._shards = []
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,45 @@
+"""What earlier runs left in the result tables, as the planner needs it."""
+
+import json
+from dataclasses import dataclass
+
+import polars as pl
+
+from abstats.config.calendar import to_day
+from abstats.plan.ledger import Ledger
+from abstats.plan.planner import Done, Stored
+from abstats.plan.stamps import Stamp
+from abstats.warehouse.queries import fetch, render
+from abstats.warehouse.store import Store
+
+
+@dataclass(frozen=True)
+class State:
+    ledger: Ledger
+    experiments: pl.DataFrame
+    metrics: pl.DataFrame
+    computed: pl.DataFrame
+    lifts: pl.DataFrame  # see sql/store/history.sql
+    last_run: int | None
+
+    @classmethod
+    def load(cls, store: Store) -> "State":
+        with store.reading() as connection:
+            tables = ("source_days", "experiments", "metrics", "computed")
+            days, *frames = (fetch(connection, f"from {table}") for table in tables)
+            lifts = fetch(connection, render("store/history"))
+            last_run = fetch(connection, render("store/last_run")).item()
+        return cls(Ledger(days), *frames, lifts=lifts, last_run=last_run and to_day(last_run))  # type: ignore[misc]
+
+    @property
+    def closed(self) -> dict[str, bool]:
+        done = (pl.col("state") == "final") & pl.col("complete")
+        return dict(self.experiments.select("experiment", done).rows())
+
+    def stored(self, names: list[str]) -> dict[str, Stored]:
+        definitions = dict(self.experiments.select("experiment", "definition").rows())
+        parts: dict[str, dict[tuple[str, int], Done]] = {name: {} for name in names}
+        rows = self.computed.filter(pl.col("experiment").is_in(names)).cast({"as_of": pl.Int32})
+        for name, day, part, status, *stamp in rows.iter_rows():
+            parts[name][part, day] = Done(Stamp(*stamp), status)
+        return {name: Stored(parts[name], json.loads(definitions.get(name, "{}"))) for name in names}

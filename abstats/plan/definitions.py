@@ -1,0 +1,105 @@
+"""What a stored number depends on, besides the rows. Labels and names of sources are not in it."""
+
+from dataclasses import asdict
+from typing import Any
+
+from abstats.config.experiments import Experiment, unit_column
+from abstats.config.keys import SourceKeys
+from abstats.config.metrics import Measure, Metric
+from abstats.config.project import Project
+
+# Raise this when a change to the code alters results, so that stored days count as stale.
+METHOD_VERSION = 1
+
+Definition = dict[str, Any]
+
+
+def metric_definition(metric: Metric) -> Definition:
+    """The metric as users read it in the `metrics` table and the report."""
+
+    def described(measure: Measure) -> Definition:
+        column = measure.column
+        values = {"source": column.source, "value": column.value, "where": column.where}
+        return _without_blanks(values | {"aggregate": measure.aggregate})
+
+    return _without_blanks(
+        {
+            "type": metric.type,
+            "measures": [described(measure) for measure in metric.measures],
+            "window": metric.window and asdict(metric.window),
+            "covariates": [described(measure) for measure in metric.covariates],
+            "cap_quantile": metric.cap_quantile,
+            "floor_quantile": metric.floor_quantile,
+            "quantile": metric.quantile,
+            "beta_prior": None if metric.beta_prior == (1, 1) else list(metric.beta_prior),
+            "better": metric.better,
+        }
+    )
+
+
+def experiment_definition(experiment: Experiment) -> Definition:
+    """The experiment as users read it, with the definition of each of its metrics."""
+    keys = experiment.keys.model_dump(mode="json", exclude={"label", "owner"})
+    return _without_blanks(keys) | {
+        "primary_metric": experiment.primary.name,
+        "metrics": {name: metric_definition(m) for name, m in experiment.metrics.items()},
+    }
+
+
+def population(project: Project, experiment: Experiment, daily: bool) -> Definition:
+    """What decides who is in the experiment, and in which arm and segment."""
+    exposures, keys = project.keys.exposures, experiment.keys
+    return {
+        "method": METHOD_VERSION,
+        "timezone": project.keys.timezone,
+        "exposures": _table(project, experiment, exposures, daily),
+        "start": experiment.start,
+        "control": experiment.control,
+        "declared": sorted(keys.split or ()),
+        "where": keys.where,
+        "exclude_units": keys.exclude_units,
+    }
+
+
+def measurement(
+    project: Project, experiment: Experiment, metric: Metric, daily: dict[str, bool]
+) -> Definition:
+    """What decides one metric's rows in the experiment, given its population."""
+    definition = metric_definition(metric)
+    for measure in definition["measures"] + definition.get("covariates", []):
+        name = measure["source"]
+        measure["source"] = _table(project, experiment, project.keys.sources[name], daily[name])
+    return definition | {
+        "cuped": experiment.cuped,
+        "pre_period_days": experiment.pre_period_days(metric),
+        "alpha": experiment.keys.alpha,
+        "planned_days": experiment.keys.planned_days,
+        "margin": experiment.keys.guardrails.get(metric.name),
+        "primary": metric.name == experiment.primary.name,
+        "novelty": metric.name in experiment.novelty_metrics,
+    }
+
+
+def verdict(experiment: Experiment) -> Definition:
+    """What decides the checks, corrections and decision, given every metric's rows."""
+    keys = experiment.keys.model_dump(
+        mode="json", include={"split", "lift_prior", "alpha", "planned_days"}
+    )
+    return keys | {
+        "roles": {name: experiment.role(name) for name in experiment.metrics},
+        "sources": sorted({s for metric in experiment.metrics.values() for s in metric.sources}),
+        "last_day": experiment.last_day,
+    }
+
+
+def changed_keys(old: Definition, new: Definition) -> list[str]:
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+
+
+def _table(project: Project, experiment: Experiment, keys: SourceKeys, daily: bool) -> Definition:
+    unit = unit_column(keys, experiment.unit_type, project.keys.exposures)
+    return keys.model_dump(exclude_none=True) | {"unit": unit, "daily": daily}
+
+
+def _without_blanks(values: Definition) -> Definition:
+    return {key: value for key, value in values.items() if value not in (None, [], {})}

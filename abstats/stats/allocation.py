@@ -1,0 +1,70 @@
+"""Tests of how units were split between arms, valid however often they are read."""
+
+import numpy as np
+from scipy import special
+
+from abstats.arrays import Floats, Ints
+
+THRESHOLD = 0.001
+_CONCENTRATIONS = (4.0, 100.0, 10_000.0)  # priors for gross, moderate and slight mismatches
+
+
+def _log_marginal(counts: Ints, prior: Floats | float) -> Floats:
+    """The log chance of a sequence with these counts[..., arm], under a Dirichlet prior."""
+    prior = np.broadcast_to(prior, counts.shape)
+    total = prior.sum(axis=-1)
+    each = (special.gammaln(prior + counts) - special.gammaln(prior)).sum(axis=-1)
+    return each + special.gammaln(total) - special.gammaln(total + counts.sum(axis=-1))
+
+
+def sample_ratio(counts: Ints, shares: Floats) -> tuple[Floats, Floats, Floats]:
+    """Chi-square, its p-value and an always-valid one, for counts[..., arm] against shares.
+
+    The last is one over a Dirichlet-multinomial Bayes factor (Lindon and Malek, 2022). Arms with a
+    share of zero are left out.
+    """
+    used = np.broadcast_to(shares > 0, counts.shape)
+    counts = counts * used
+    expected = counts.sum(axis=-1, keepdims=True) * shares
+    statistic = ((counts - expected) ** 2 / np.where(expected > 0, expected, 1)).sum(axis=-1)
+    p_value = special.chdtrc(np.maximum(used.sum(axis=-1) - 1, 1), statistic)
+    marginals = [_log_marginal(counts, c * np.maximum(shares, 1e-30)) for c in _CONCENTRATIONS]
+    log_factor = special.logsumexp(marginals, axis=0, b=1 / len(marginals))
+    log_factor -= special.xlogy(counts, shares).sum(axis=-1)
+    return statistic, p_value, np.exp(-np.maximum(log_factor, 0))
+
+
+def drift(entered: Ints) -> tuple[float, float, float, int]:
+    """Whether arms' shares in entered[day, arm] change with the day.
+
+    Returns chi-square, its p-value, an always-valid p-value, and the first day after the likeliest
+    change. The third is one over a mixture (one change on any day, or every day its own shares)
+    against the best single split: a universal-inference e-value (Wasserman, Ramdas, Balakrishnan).
+    """
+    days = np.flatnonzero(entered.any(axis=1))
+    counts = entered[days][:, entered.any(axis=0)]
+    if min(counts.shape) < 2:
+        return 0.0, 1.0, 1.0, 0
+    totals = counts.sum(axis=0)
+    shares = totals / totals.sum()
+    expected = counts.sum(axis=1, keepdims=True) * shares
+    statistic = float(((counts - expected) ** 2 / expected).sum())
+    p_value = float(special.chdtrc((len(counts) - 1) * (len(totals) - 1), statistic))
+    before = counts.cumsum(axis=0)[:-1]
+    change = _log_marginal(before, 1.0) + _log_marginal(totals - before, 1.0)
+    place = np.arange(1, len(counts)) + 6.0
+    each_day = _log_marginal(counts, 1.0).sum()
+    # 7 / (k (k + 1)) sums to 1 from k = 7 on, however long the experiment runs.
+    mixture = np.logaddexp.reduce(np.r_[change + np.log(7 / (place * (place + 1))), each_day])
+    log_factor = mixture - np.log(2) - totals @ np.log(shares)
+    return statistic, p_value, float(np.exp(-max(log_factor, 0))), int(days[change.argmax() + 1])
+
+
+def steady_from(entered: Ints) -> int:
+    """The first day of the last phase in which the shares hold steady."""
+    first = 0
+    while True:
+        _, _, always_valid, after = drift(entered[first:])
+        if always_valid >= (THRESHOLD if first == 0 else 0.5):  # once it has failed, err late
+            return first
+        first += after

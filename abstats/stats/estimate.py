@@ -1,0 +1,187 @@
+"""Every statistical column of `results` that one metric's moments decide."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from abstats.arrays import Array, Bools, Floats, Ints
+from abstats.config.keys import CupedMode, MetricType
+from abstats.moments import Moments
+from abstats.stats import posterior, sequential
+from abstats.stats.cuped import Adjusted, adjust, linearise
+from abstats.stats.welch import Contrast, contrast
+
+FEWEST_UNITS = 30
+FEWEST_EVENTS = 5
+_FEWEST_EVENTS_FOR_CUPED = 10
+
+# Text columns are returned as positions in these lists, or -1 for NULL.
+LABELS = {
+    "status": ["ok", "too_few_units", "no_variance", "no_control", "invalid_values"],
+    "cuped": ["off", "classic", "multi"],
+    "guardrail_status": ["breached", "unproven", "safe"],
+}
+_OK, _TOO_FEW, _NO_VARIANCE, _NO_CONTROL, _INVALID = range(5)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """One value for each cell, or one for all."""
+
+    alpha: Any = 0.05
+    lower_is_better: Any = False
+    prior_successes: Any = 1.0
+    prior_failures: Any = 1.0
+    margin: Any = np.nan  # a guardrail's
+    information: Any = sequential.TIGHTEST
+    planned: Any = False
+    fixed_cell: Any = -1  # the cell of the planned day's test, once that day has come
+
+    def spread(self, cells: int) -> "Settings":
+        return Settings(*(np.broadcast_to(getattr(self, f.name), cells) for f in fields(self)))
+
+
+def estimate(
+    moments: Moments,
+    kind: MetricType,
+    cuped: CupedMode,
+    settings: Settings,
+    *,
+    posteriors: bool = True,
+) -> dict[str, Array]:
+    """Columns as [cell, arm] arrays, with NaN for NULL, from moments[cell, arm].
+
+    `balance_z` is extra: how far the arm's pre-period value is from control's.
+    """
+    settings = settings.spread(len(moments.units))
+    binary = kind in ("proportion", "funnel")
+    with np.errstate(all="ignore"):
+        linear = linearise(moments, kind == "ratio").moments
+        own = moments.comoment[..., : 4 if kind == "ratio" else 2, :]
+        invalid = ~np.isfinite(np.diagonal(own, axis1=-2, axis2=-1)).all(axis=(1, 2))
+        # An arm with units but no denominator, or no rows to rank, has no value to compare.
+        linear = linear.where(np.isfinite(linear.mean[..., 0]) & ~invalid[:, None])
+
+        raw = adjust(linear.select([0]), multi=False, binary=binary)
+        arms = raw if cuped == "off" else adjust(linear, cuped == "multi", binary)
+        plain = contrast(raw)
+        versus = plain if arms is raw else contrast(arms)
+        events = _expected_events(linear, kind)
+        small = (linear.units < FEWEST_UNITS) | (events < FEWEST_EVENTS)
+        status = _status(moments.units, small, versus, invalid)
+        read = sequential.nightly(
+            versus, settings.information, settings.alpha, settings.planned, settings.fixed_cell
+        )
+        columns = _frequentist(raw, arms, plain, versus, settings.alpha) | {
+            "units": moments.units,
+            "status": status,
+            "sequential_effect_se": read.se,
+            "sequential_p_value": read.p_value,
+            "sequential_lift_lower": read.lower,
+            "sequential_lift_upper": read.upper,
+            "guardrail_status": _guardrails(versus, read, status, settings),
+            "balance_z": _balance(linear),
+        }
+        if posteriors:
+            columns |= _posteriors(raw, arms, events if binary else None, small, settings)
+    columns["cuped"] = np.where(invalid[:, None], -1, columns["cuped"])
+    return columns
+
+
+def _frequentist(
+    raw: Adjusted, arms: Adjusted, plain: Contrast, versus: Contrast, alpha: Floats
+) -> dict[str, Array]:
+    critical = np.where(versus.se > 0, versus.critical(alpha[:, None]), np.nan)
+    across = np.ones(arms.units.shape, np.int64)
+    mode = (arms.mode == "classic") + 2 * (arms.mode == "multi")
+    theta = np.where(arms.mode == "classic", arms.slopes[:, :1].sum(axis=1), np.nan)
+    return {
+        "mean": raw.mean,
+        "adjusted_mean": arms.mean,
+        "control_mean": arms.mean[:, :1] * across,
+        "raw_effect": plain.effect,
+        "raw_effect_se": plain.se,
+        "raw_p_value": plain.p_value,
+        "effect": versus.effect,
+        "effect_se": versus.se,
+        "effect_lower": versus.effect - critical * versus.se,
+        "effect_upper": versus.effect + critical * versus.se,
+        "p_value": versus.p_value,
+        "lift": versus.lift,
+        "lift_se": versus.lift_se,
+        "lift_lower": versus.lift - critical * versus.lift_se,
+        "lift_upper": versus.lift + critical * versus.lift_se,
+        "cuped": mode[:, None] * across,
+        "theta": theta[:, None] * across,
+        "variance_reduction": 1 - versus.variance / plain.variance,
+    }
+
+
+def _expected_events(moments: Moments, kind: MetricType) -> Floats:
+    """What each arm expects at the pooled rate, so that a real effect cannot make it too small.
+
+    For a proportion these are the rarer of successes and failures; for a ratio, units with a
+    denominator; for a quantile, rows beyond it.
+    """
+    if kind == "mean":
+        return np.full(moments.units.shape, np.inf)
+    rate = moments.nonzero.sum(axis=1) / np.maximum(moments.units.sum(axis=1), 1)
+    if kind in ("proportion", "funnel"):
+        rate = np.minimum(rate, 1 - rate)
+    return moments.units * rate[:, None] + 1e-9
+
+
+def _status(units: Floats, small: Bools, versus: Contrast, invalid: Bools) -> Ints:
+    flat = versus.variance == 0
+    flat[:, 0] = flat.any(axis=1) & ~(versus.variance > 0).any(axis=1)
+    return np.select(
+        [invalid[:, None], units[:, :1] == 0, small | small[:, :1], flat],
+        [_INVALID, _NO_CONTROL, _TOO_FEW, _NO_VARIANCE],
+        _OK,
+    )
+
+
+def _guardrails(
+    versus: Contrast, read: sequential.Nightly, status: Ints, settings: Settings
+) -> Ints:
+    harm = np.where(settings.lower_is_better, 1.0, -1.0)
+    found = sequential.guardrail_status(versus, read, settings.margin, harm) * (status == _OK) + 1
+    found[:, 0] = -1
+    return np.where(np.isnan(settings.margin)[:, None], -1, found)
+
+
+def _balance(linear: Moments) -> Floats:
+    if linear.mean.shape[-1] < 2:
+        return np.full(linear.units.shape, np.nan)
+    before = contrast(adjust(linear.select([1]), multi=False, binary=False))
+    enough = np.minimum(linear.units, linear.units[:, :1]) >= FEWEST_UNITS
+    z = before.effect / np.sqrt(np.maximum(before.variance, before.pooled_variance))
+    # Arms that differ with no spread at all are as unbalanced as can be; keep that finite.
+    return np.where(enough, np.clip(z, -1e3, 1e3), np.nan)
+
+
+def _posteriors(
+    raw: Adjusted, arms: Adjusted, events: Floats | None, small: Bools, settings: Settings
+) -> dict[str, Floats]:
+    """`events` is given for a proportion, whose posterior is a Beta."""
+    units = arms.units
+    family: posterior.Beta | posterior.StudentT
+    if events is None:
+        df = np.where(units >= 3, units - 1, np.nan)
+        scale = np.sqrt(arms.variance / units + arms.slope_variance) + 0 * df
+        family = posterior.StudentT(df, arms.mean + 0 * df, scale)
+        parameters = {"posterior_scale": scale}
+    else:
+        left, before = (np.nansum(a.variance * (units - 1), axis=1) for a in (arms, raw))
+        rare = ((events < _FEWEST_EVENTS_FOR_CUPED) & (units > 0)).any(axis=1)
+        use = (~rare & (left > 1e-9 * before))[:, None]
+        worth = np.where(use, units * (before / left)[:, None], units)
+        rate = np.clip(np.where(use, arms.mean, raw.mean), 0, 1)
+        family = posterior.Beta(
+            settings.prior_successes[:, None] + rate * worth,
+            settings.prior_failures[:, None] + (1 - rate) * worth,
+        )
+        parameters = {"posterior_alpha": family.a, "posterior_beta": family.b}
+    contenders = ~small | ((~small).sum(axis=1, keepdims=True) < 2)
+    return posterior.summarise(family, contenders, settings.lower_is_better) | parameters

@@ -1,0 +1,78 @@
+"""Shrinking lifts towards a prior, which corrects the winner's curse.
+
+A prior is a mixture of normals with one centre. A fixed prior has one component. The prior from
+history has one for each scale on a grid, weighted by how well it explains the past lifts, so that
+the scale is integrated over rather than estimated.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from abstats.arrays import Floats
+
+FEWEST_EXPERIMENTS = 10
+_SCALES = np.geomspace(1e-4, 10, 61)
+_TYPICAL_LIFT = 0.05  # the scale of the half-Cauchy prior on the scale
+_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Prior:
+    centre: float
+    scales: Floats
+    log_weights: Floats
+
+
+def fixed_prior(mean: float, sd: float) -> Prior:
+    return Prior(mean, np.array([sd]), np.zeros(1))
+
+
+def learnt_prior(lift: Floats, se: Floats, weight: Floats) -> Prior:
+    """`weight` is one over the number of lifts that share a control, and so are not independent."""
+    on_log_scale = np.log(_SCALES) - np.log1p((_SCALES / _TYPICAL_LIFT) ** 2)
+    log_weights = on_log_scale + weight @ _log_evidence(lift, se, _SCALES)
+    return Prior(0.0, _SCALES, log_weights)
+
+
+def shrink(lift: Floats, se: Floats, prior: Prior | None, alpha: float) -> Floats:
+    """[3, row]: the posterior's mean and its equal-tailed interval. No prior means a flat one."""
+    if prior is None:
+        return lift + np.array([0, 1, -1])[:, None] * special.ndtri(alpha / 2) * se
+    out = np.full((3, len(lift)), np.nan)
+    usable = np.flatnonzero(np.isfinite(lift) & (se > 0))
+    for rows in np.array_split(usable, len(usable) // _ROWS + 1):
+        out[:, rows] = prior.centre + _posterior(lift[rows] - prior.centre, se[rows], prior, alpha)
+    return out
+
+
+def _log_evidence(lift: Floats, se: Floats, scales: Floats) -> Floats:
+    variance = se[:, None] ** 2 + scales**2
+    return -(np.log(variance) + lift[:, None] ** 2 / variance) / 2
+
+
+def _posterior(lift: Floats, se: Floats, prior: Prior, alpha: float) -> Floats:
+    weights = special.softmax(prior.log_weights + _log_evidence(lift, se, prior.scales), axis=1)
+    live = (weights > 1e-12).any(axis=0)
+    weights, scales = weights[:, live], prior.scales[live]
+    kept = scales**2 / (scales**2 + se[:, None] ** 2)
+    means, sds = kept * lift[:, None], np.sqrt(kept) * se[:, None]
+    mean = (weights * means).sum(axis=1)
+    spread = np.sqrt((weights * (sds**2 + (means - mean[:, None]) ** 2)).sum(axis=1))
+    ends = []
+    for share in (alpha / 2, 1 - alpha / 2):
+        # Newton's method from the normal approximation, kept inside a shrinking bracket.
+        low, high = (mean + sign * spread / np.sqrt(alpha / 2) for sign in (-1, 1))  # Chebyshev
+        at = mean + special.ndtri(share) * spread
+        for _ in range(60):
+            z = (at[:, None] - means) / sds
+            excess = (weights * special.ndtr(z)).sum(axis=1) - share
+            if (np.abs(excess) < 1e-12).all():
+                break
+            low, high = np.where(excess < 0, at, low), np.where(excess > 0, at, high)
+            density = (weights * np.exp(-(z**2) / 2) / sds).sum(axis=1) / np.sqrt(2 * np.pi)
+            step = at - excess / np.maximum(density, 1e-300)
+            at = np.where((step >= low) & (step <= high), step, (low + high) / 2)
+        ends.append(at)
+    return np.array([mean, *ends])

@@ -1,0 +1,89 @@
+"""From many metrics' moments to rows, estimating all that have the same shape at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abstats.arrays import Bools, Floats, Ints
+from abstats.config.keys import CupedMode, MetricType
+from abstats.moments import Moments
+from abstats.stats.estimate import LABELS, Settings, estimate
+
+
+@dataclass(frozen=True)
+class Block:
+    """One metric of one experiment, by the segments of one dimension."""
+
+    experiment: str
+    metric: str
+    dimension: str
+    segments: Sequence[str]
+    days: Ints
+    arms: Sequence[str]
+    moments: Moments  # [segment, slot, arm]
+    kind: MetricType
+    cuped: CupedMode
+    settings: Settings = field(default_factory=Settings)  # by slot; `fixed_cell` is a slot
+    shown: Bools | bool = True  # [segment, slot, arm]: which rows to return
+    caps: tuple[Floats, Floats] | None = None  # floor and cap, by slot
+
+
+def tabulate(blocks: Sequence[Block], *, posteriors: bool = True) -> pl.DataFrame:
+    """A row for each block, segment, day and arm. NaN stands for NULL."""
+    alike: dict[Any, list[Block]] = {}
+    for block in blocks:
+        shape = block.kind, block.cuped, block.moments.mean.shape[2:]
+        alike.setdefault(shape, []).append(block)
+    return pl.concat([_tabulate(group, posteriors) for group in alike.values()], how="diagonal")
+
+
+def _tabulate(blocks: list[Block], posteriors: bool) -> pl.DataFrame:
+    arms = len(blocks[0].arms)
+    parts: dict[str, list[Any]] = {}
+    cells = segments = 0
+    for index, block in enumerate(blocks):
+        shape = block.moments.units.shape
+        segment, slot = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
+        settings = block.settings.spread(shape[1])
+        own = {f.name: getattr(settings, f.name)[slot] for f in fields(Settings)}
+        fixed = own["fixed_cell"]
+        floor, cap = block.caps or np.full((2, shape[1]), np.nan)
+        own |= {
+            "fixed_cell": np.where(fixed < 0, -1, cells + segment * shape[1] + fixed),
+            "block": np.full(len(slot), index),
+            "segment": segments + segment,
+            "as_of": block.days[slot],
+            "floor": floor[slot],
+            "cap": cap[slot],
+            "shown": np.broadcast_to(block.shown, shape).reshape(-1, arms),
+        }
+        for name, values in own.items():
+            parts.setdefault(name, []).append(values)
+        cells, segments = cells + len(slot), segments + shape[0]
+    by_cell = {name: np.concatenate(values) for name, values in parts.items()}
+
+    moments = Moments.concatenate([block.moments.reshape(-1, arms) for block in blocks])
+    settings = replace(Settings(), **{f.name: by_cell[f.name] for f in fields(Settings)})
+    columns = estimate(moments, blocks[0].kind, blocks[0].cuped, settings, posteriors=posteriors)
+
+    cell, arm = np.nonzero(by_cell["shown"])
+    block_of = by_cell["block"][cell]
+
+    def text(values: Sequence[str], positions: Ints) -> pl.Series:
+        return pl.Series([*values, None], dtype=pl.String).gather(positions)
+
+    rows: dict[str, Any] = {
+        name: text([getattr(block, name) for block in blocks], block_of)
+        for name in ("experiment", "metric", "dimension")
+    }
+    rows["segment"] = text([s for b in blocks for s in b.segments], by_cell["segment"][cell])
+    rows["variant"] = text([a for b in blocks for a in b.arms], block_of * arms + arm)
+    rows["as_of"] = pl.Series(by_cell["as_of"][cell], dtype=pl.Int32).cast(pl.Date)
+    rows["is_control"] = arm == 0
+    rows |= {name: by_cell[name][cell] for name in ("floor", "cap")}
+    for name, values in columns.items():
+        rows[name] = text(LABELS[name], values[cell, arm]) if name in LABELS else values[cell, arm]
+    return pl.DataFrame(rows)

@@ -1,0 +1,25 @@
+"""Counts of one experiment's units, day by day from its start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from abstats.arrays import Ints
+
+
+@dataclass(frozen=True)
+class UnitCounts:
+    arms: list[str]
+    first_day: int
+    entered: Ints  # [arm, day] by the variant first seen
+    dropped: Ints  # [arm, day] on the day that a second variant appeared
+    excluded: Ints  # [day]
+
+    @cached_property
+    def ever(self) -> Ints:
+        """[arm, day]: units that had entered by then."""
+        return self.entered.cumsum(axis=1)
+
+    @cached_property
+    def counted(self) -> Ints:
+        """[arm, day]: units that had entered by then and were not yet dropped."""
+        return self.ever - self.dropped.cumsum(axis=1)

@@ -1,0 +1,67 @@
+"""Rendering the files in sql/, and moving frames in and out of DuckDB."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import duckdb
+import jinja2
+import polars as pl
+
+Connection = duckdb.DuckDBPyConnection
+# Polars reports an error in a streamed query as its own.
+QUERY_ERRORS = (duckdb.Error, pl.exceptions.ComputeError)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("abstats.sql", ""),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(identifier=identifier, literal=literal)
+    return environment
+
+
+def render(name: str, /, **values: Any) -> str:
+    return _templates().get_template(f"{name}.sql").render(values)
+
+
+def fetch(connection: Connection, query: str, parameters: Any = None) -> pl.DataFrame:
+    return pl.DataFrame(connection.sql(query, params=parameters))
+
+
+def stream(connection: Connection, query: str) -> Iterator[pl.DataFrame]:
+    """The query's rows in batches, in order, never all in memory. The first batch is empty."""
+    yield fetch(connection, f"from ({query}) limit 0")
+    yield from pl.scan_arrow_c_stream(connection.sql(query)).collect_batches()
+
+
+class _ArrowStream:
+    """Shows DuckDB a frame's Arrow stream alone: given the frame, it would need pyarrow."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame.with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
+
+    def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
+        return self._frame.__arrow_c_stream__(requested_schema)
+
+
+def register(connection: Connection, name: str, frame: pl.DataFrame) -> None:
+    connection.register(name, _ArrowStream(frame))
+
+
+def cause(error: BaseException) -> str:
+    """DuckDB's message on one line, without its excerpt of SQL that users did not write."""
+    text = str(error).removeprefix("got external error: ").split("\nLINE ")[0]
+    return " ".join(text.split("Candidate functions")[0].split())

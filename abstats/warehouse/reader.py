@@ -1,0 +1,159 @@
+"""A read-only session on the warehouse, with the config's tables and expressions bound to it."""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+import polars as pl
+
+from abstats.config.errors import ConfigError
+from abstats.config.experiments import Experiment, unit_column
+from abstats.config.keys import SourceKeys
+from abstats.config.metrics import Column
+from abstats.config.project import Project
+from abstats.errors import AbstatsError
+from abstats.warehouse import tables
+from abstats.warehouse.connection import connect
+from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, fetch, literal
+from abstats.warehouse.tables import Table
+
+_DEFAULT_MEMORY = 3_000_000_000  # more buys little: what does not fit waits in the page cache
+_JSON_KEYS = ("split", "guardrails", "metrics", "novelty_metrics", "lift_prior")
+
+
+class Warehouse:
+    def __init__(self, project: Project, connection: Connection, memory: int) -> None:
+        self.project, self.connection, self.memory = project, connection, memory
+        self._tables: dict[str, Table | AbstatsError] = {}
+
+    @property
+    def exposures(self) -> Table:
+        filters = [e.keys.where for e in self.project.experiments.values() if e.keys.where]
+        return self._table("exposures", self.project.keys.exposures, filters)
+
+    def source(self, name: str) -> Table:
+        columns = {c for m in self.project.metrics.values() for c in m.columns if c.source == name}
+        texts = [text for column in columns for text in (column.value, column.where) if text]
+        return self._table(f"sources.{name}", self.project.keys.sources[name], texts)
+
+    def unit(self, table: Table, unit_type: str) -> str:
+        return str(unit_column(table.keys, unit_type, self.project.keys.exposures))
+
+    def has_integer_ids(self, unit_type: str) -> bool:
+        return self.exposures.has_integer(self.unit(self.exposures, unit_type))
+
+    def key(self, table: Table, unit_type: str) -> str:
+        """SQL for the table's ids, in the one form in which they are matched."""
+        return table.key(self.unit(table, unit_type), self.has_integer_ids(unit_type))
+
+    def column(self, column: Column) -> str:
+        table = self.source(column.source)
+        try:
+            return tables.column_sql(self.connection, table, column)
+        except AbstatsError as error:
+            raise AbstatsError(f"metrics.{self.metric_of(column)}.{error}") from None
+
+    def metric_of(self, column: Column) -> str:
+        """The metric in whose keys the column is written."""
+        metrics = self.project.metrics.values()
+        return next(m.name for m in metrics if [column] == [x.column for x in m.measures])
+
+    def eligibility(self, experiment: Experiment) -> str | None:
+        if experiment.keys.where is None:
+            return None
+        try:
+            return tables.condition(self.connection, self.exposures, experiment.keys.where)
+        except AbstatsError as error:
+            raise AbstatsError(f"experiments.{experiment.name}.{error}") from None
+
+    def excluded(self, experiment: Experiment) -> str | None:
+        """A query for the distinct keys of `exclude_units`, as `_key`."""
+        if experiment.keys.exclude_units is None:
+            return None
+        place = f"experiments.{experiment.name}.exclude_units"
+        query = tables.subquery(experiment.keys.exclude_units)
+        try:
+            relation = self.connection.sql(f"select * from {query}")
+        except duckdb.Error as error:
+            raise AbstatsError(f"{place}: {cause(error)}") from None
+        if len(relation.columns) != 1:
+            raise AbstatsError(f"{place}: returns {len(relation.columns)} columns. Select the id.")
+        integer = self.has_integer_ids(experiment.unit_type)
+        key = tables.as_key(relation.columns[0], relation.types[0].id, integer)
+        return f"select distinct {key} as _key from {query} where _key is not null"
+
+    def _table(self, place: str, keys: SourceKeys, texts: list[str]) -> Table:
+        if place not in self._tables:
+            folder, calendar = self.project.path.parent, self.project.calendar
+            try:
+                table = tables.open_table(self.connection, place, keys, folder, calendar, texts)
+                self._tables[place] = table
+            except AbstatsError as error:
+                self._tables[place] = error
+        if isinstance(found := self._tables[place], AbstatsError):
+            raise found
+        return found
+
+
+@contextlib.contextmanager
+def open_warehouse(project: Project) -> Iterator[Warehouse]:
+    if not project.warehouse.is_file():
+        raise ConfigError(f"warehouse: no file at {project.warehouse}.").in_file(project.path)
+    folder = project.path.parent
+    with (
+        connect(project.warehouse, wait=project.keys.lock_wait_seconds) as connection,
+        tempfile.TemporaryDirectory(prefix="abstats-") as scratch,
+        # DuckDB looks for a relative path in the working directory before its search path.
+        contextlib.chdir(folder),
+    ):
+        # DuckDB's own default is 80% of what the machine or the container allows.
+        [(allowed,)] = connection.sql(
+            "select parse_formatted_bytes(current_setting('memory_limit'))"
+        ).fetchall()
+        memory = project.keys.memory_limit or min(_DEFAULT_MEMORY, allowed * 3 // 4)
+        settings = {
+            "memory_limit": f"{max(memory // 8, 128_000_000)}B",
+            "file_search_path": folder,
+            "temp_directory": scratch,
+        }
+        for name, value in settings.items():
+            # The temporary folder cannot move once another session in this process has used it.
+            with contextlib.suppress(duckdb.NotImplementedException):
+                connection.execute(f"set {name} = {literal(value)}")
+        try:
+            yield Warehouse(project, connection, memory)
+        finally:
+            connection.execute("reset memory_limit")
+
+
+def with_registry(project: Project) -> Project:
+    """The project with the experiments of its `[registry]` query, if it has one."""
+    if project.keys.registry is None:
+        return project
+    with open_warehouse(project) as warehouse:
+        query = f"select * from {tables.subquery(project.keys.registry.sql)}"
+        try:
+            frame = fetch(warehouse.connection, query)
+        except QUERY_ERRORS as error:
+            raise ConfigError(f"registry.sql: {cause(error)}").in_file(project.path) from None
+    frame = frame.rename(str.lower)
+    if "experiment" not in frame.columns or frame["experiment"].has_nulls():
+        message = "registry.sql: every row needs a name, in a column called experiment."
+        raise ConfigError(message).in_file(project.path)
+
+
+    rows = frame.with_columns(pl.selectors.decimal().cast(pl.Float64)).iter_rows(named=True)
+    return project.with_registry(
+        {key: _decoded(key, value) for key, value in row.items() if value is not None}
+        for row in rows
+    )
+
+
+def _decoded(key: str, value: Any) -> Any:
+    if key in _JSON_KEYS and isinstance(value, str):
+        with contextlib.suppress(json.JSONDecodeError):  # "flat" is text; the rest fail by type
+            return json.loads(value)
+    return value

@@ -1,0 +1,212 @@
+"""One cheap scan of each table: rows and fingerprints by day, and whatever fails to evaluate."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+
+from abstats import limits
+from abstats.config.calendar import DATES, Calendar
+from abstats.config.errors import ConfigError
+from abstats.config.experiments import Experiment
+from abstats.config.metrics import Column
+from abstats.errors import AbstatsError
+from abstats.plan.ledger import NOT_PURGED
+from abstats.plan.streams import EXPOSURES, Exposures, Stream, column_key, digest
+from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, identifier, render
+from abstats.warehouse.reader import Warehouse
+from abstats.warehouse.tables import Table
+
+Item = TypeVar("Item")
+
+
+def exposure_query(
+    warehouse: Warehouse, experiments: Sequence[Experiment], day: int
+) -> dict[str, Any]:
+    """The parameters of exposure_rows.sql."""
+    table = warehouse.exposures
+    filters: dict[str, list[str]] = {}
+    for experiment in experiments:
+        if condition := warehouse.eligibility(experiment):
+            filters.setdefault(condition, []).append(experiment.name)
+    return {
+        "table": table,
+        "unit": warehouse.key(table, experiments[0].unit_type),
+        "names": [experiment.name for experiment in experiments],
+        "filters": filters,
+        "stop": table.midnight(day + 1, warehouse.project.calendar),
+    }
+
+
+def slot(calendar: Calendar, day: int) -> int:
+    """A step of time that splits none of the calendar's days in the years up to `day`."""
+    return calendar.slot(range(day + 1, max(day - 3660, 0), -20))
+
+
+def days_of(times: pl.Series, table: Table, calendar: Calendar) -> pl.Series:
+    """The project's day for each time on the table's clock."""
+    clock = DATES if table.daily else calendar
+    return pl.Series([clock.day_of(time) for time in times], dtype=pl.Int64)
+
+
+def survey_exposures(
+    warehouse: Warehouse, experiments: Sequence[Experiment], day: int
+) -> tuple[dict[str, Exposures], dict[str, str]]:
+    """Each experiment's exposures up to `day`, or why they cannot be used."""
+    table, project = warehouse.exposures, warehouse.project
+    text_ids = not warehouse.has_integer_ids(experiments[0].unit_type)
+    faults: dict[str, str] = {}
+    excluded: dict[str, int] = {}
+    known: dict[str, int] = {}
+    for experiment in experiments:
+        try:
+            warehouse.eligibility(experiment)
+            if (query := warehouse.excluded(experiment)) and query not in known:
+                keys = fetch(warehouse.connection, query)["_key"].sort()
+                known[query] = int(digest(keys.to_list()), 16)
+            excluded[experiment.name] = known[query] if query else 0
+        except AbstatsError as error:
+            faults[experiment.name] = str(error)
+        except QUERY_ERRORS as error:
+            faults[experiment.name] = f"experiments.{experiment.name}.exclude_units: {cause(error)}"
+
+    def scan(some: list[Experiment]) -> pl.DataFrame:
+        query = exposure_query(warehouse, some, day)
+        crowded = fetch(warehouse.connection, render("read/crowded", most=limits.VARIANTS, **query))
+        faults.update(dict.fromkeys(crowded.to_series(), _too_many_variants(warehouse)))
+        query["names"] = [name for name in query["names"] if name not in faults] or [""]
+        step = slot(project.calendar, day)
+        sql = render("read/survey_exposures", slot=step, text_ids=text_ids, **query)
+        return fetch(warehouse.connection, sql)
+
+    sound = [experiment for experiment in experiments if experiment.name not in faults]
+    scanned, errors = _isolated(scan, sound, lambda experiment: experiment.keys.where)
+    for experiment, error_text in errors:
+        if experiment.keys.where is None:
+            raise ConfigError(f"exposures: {error_text}").in_file(project.path)
+        faults[experiment.name] = f"experiments.{experiment.name}.where: {error_text}"
+
+    found = {}
+    for some, frame in scanned:
+        by_name = frame.partition_by("experiment", as_dict=True)
+        for name in (experiment.name for experiment in some):
+            rows = by_name.get((name,), frame.clear())
+            variants = rows["variant"].drop_nulls().unique().sort().to_list()
+            if len(variants) > limits.VARIANTS:
+                faults[name] = _too_many_variants(warehouse)
+            if name in faults:
+                continue
+            incomplete = pl.when(pl.col("variant").is_null()).then("rows").otherwise("no_unit")
+            timed = rows.drop_nulls("first").with_columns(incomplete=incomplete)
+            daily = _by_day(timed, table, project.calendar, ["incomplete", "fingerprint"])
+            span = range(NOT_PURGED, day + 1)
+            found[name] = Exposures(
+                stream=_stream(EXPOSURES, name, table, span, daily, {EXPOSURES: "fingerprint"}),
+                variants=variants,
+                incomplete=daily["incomplete"],
+                untimed=int(rows["rows"].sum() - timed["rows"].sum()),
+                excluded=excluded[name],
+            )
+    return found, faults
+
+
+def survey_source(
+    warehouse: Warehouse, columns: Sequence[Column], unit_type: str, span: range
+) -> tuple[Stream | None, dict[Column, str]]:
+    """The source that these columns are from, over `span`, and the columns that cannot be read."""
+    name, calendar = columns[0].source, warehouse.project.calendar
+    faults: dict[Column, str] = {}
+    sql: dict[Column, str] = {}
+    for column in columns:
+        try:
+            sql[column] = warehouse.column(column)
+        except AbstatsError as error:
+            faults[column] = str(error)
+    if not sql:
+        return None, faults
+    table = warehouse.source(name)
+    unit = warehouse.unit(table, unit_type)
+
+    def scan(some: list[Column]) -> pl.DataFrame:
+        query = render(
+            "read/survey_source",
+            table=table,
+            unit=identifier(table.column(unit, "unit")[0]),
+            columns=[sql[column] for column in some],
+            start=table.midnight(span.start, calendar),
+            stop=table.midnight(span.stop, calendar),
+            slot=slot(calendar, span.stop),
+        )
+        frame = fetch(warehouse.connection, query)
+        frame.columns = [*frame.columns[:3], *(column_key(unit, column) for column in some)]
+        return frame
+
+    scanned, errors = _isolated(scan, list(sql), lambda column: column)
+    for column, error_text in errors:
+        faults[column] = f"metrics.{warehouse.metric_of(column)}: {error_text}"
+    if not scanned:
+        return None, faults
+    daily: dict[str, Any] = {}
+    for _, frame in scanned:
+        daily |= _by_day(frame, table, calendar, frame.columns[3:])
+    keys = [key for _, frame in scanned for key in frame.columns[3:]]
+    return _stream(name, None, table, span, daily, {key: key for key in keys}), faults
+
+
+def rows_before(warehouse: Warehouse, stream: Stream, day: int) -> int:
+    table = warehouse.exposures if stream.experiment else warehouse.source(stream.source)
+    stop = table.midnight(day, warehouse.project.calendar)
+    return fetch(warehouse.connection, render("read/rows_before", table=table, stop=stop)).item()
+
+
+def _isolated(
+    scan: Callable[[list[Item]], pl.DataFrame], items: list[Item], suspect: Callable[[Item], object]
+) -> tuple[list[tuple[list[Item], pl.DataFrame]], list[tuple[Item, str]]]:
+    """Scan for all items at once. If that fails, find the ones at fault by halving."""
+    if not items:
+        return [], []
+    try:
+        return [(items, scan(items))], []
+    except QUERY_ERRORS as error:
+        suspects = list(dict.fromkeys(map(suspect, items)))
+        if len(suspects) == 1:
+            return [], [(item, cause(error)) for item in items]
+    half = suspects[: len(suspects) // 2]
+    left = _isolated(scan, [item for item in items if suspect(item) in half], suspect)
+    right = _isolated(scan, [item for item in items if suspect(item) not in half], suspect)
+    return left[0] + right[0], left[1] + right[1]
+
+
+def _by_day(
+    slots: pl.DataFrame, table: Table, calendar: Calendar, summed: list[str]
+) -> dict[str, Any]:
+    slots = slots.sort("first")
+    days = days_of(slots["first"], table, calendar).to_numpy()
+    unique, starts = np.unique(days, return_index=True)
+    reducers: dict[str, Any] = {"first": np.minimum, "last": np.maximum}
+    reducers |= dict.fromkeys(["rows", *summed], np.add)
+    reduced = {name: r.reduceat(slots[name].to_numpy(), starts) for name, r in reducers.items()}
+    return reduced | {"day": unique}
+
+
+def _stream(
+    source: str,
+    experiment: str | None,
+    table: Table,
+    span: range,
+    daily: Mapping[str, Any],
+    fingerprints: Mapping[str, str],
+) -> Stream:
+    columns = (daily[name] for name in ("day", "rows", "first", "last"))
+    sums = {key: daily[name] for key, name in fingerprints.items()}
+    origin = digest(table.keys.origin, experiment is None)
+    return Stream(source, experiment, origin, span, table.daily, *columns, fingerprints=sums)
+
+
+def _too_many_variants(warehouse: Warehouse) -> str:
+    column = warehouse.project.keys.exposures.variant
+    return (
+        f"exposures.variant: column {column!r} holds more than {limits.VARIANTS} values in one"
+        " experiment, which is the limit. Is it an id rather than the variant?"
+    )

@@ -1,0 +1,33 @@
+-- One row for each exposure to the named experiments before stop, or with no time.
+-- Included by the queries on exposures.
+-- Parameters: table, unit (SQL for the id), names, filters (each SQL condition, with the
+-- experiments that it makes eligible), stop.
+{% set keys = table.keys %}
+{% set experiment = table.text(keys.experiment) if keys.experiment else "_only" %}
+select
+    {{ experiment }} as _experiment,
+    {{ unit }} as _key,
+    {{ table.text(keys.variant) }} as _variant,
+    -- 1970-01-01 and earlier are placeholders for a missing time.
+    case when {{ table.time }} >= 86400000000 then {{ table.time }} end as _time,
+    {% if filters %}
+    case
+        {% for condition, filtered in filters.items() %}
+        when {{ experiment }} in ({{ filtered | map("literal") | join(", ") }})
+            then coalesce({{ condition }}, false)
+        {% endfor %}
+        else true
+    end
+    {% else %}
+    true
+    {% endif %}
+    as _eligible
+    {% for dimension in keys.dimensions %}
+    , {{ table.text(dimension) }} as _dimension{{ loop.index0 }}
+    {% endfor %}
+from {{ table.relation }}
+{% if not keys.experiment %}
+cross join (select unnest([{{ names | map("literal") | join(", ") }}]) as _only)
+{% endif %}
+where {{ experiment }} in ({{ names | map("literal") | join(", ") }})
+    and coalesce({{ table.time }}, 0) < {{ stop }}

@@ -1,0 +1,18 @@
+-- One row for each experiment, variant and slot of time (NULL for rows that have no time).
+-- Parameters: slot (microseconds), text_ids, and those of exposure_rows.sql.
+select
+    _experiment as experiment,
+    nullif(_variant, '') as variant,
+    count(*) as rows,
+    count(*) - count({{ "nullif(_key, '')" if text_ids else "_key" }}) as no_unit,
+    min(_time) as first,
+    max(_time) as last,
+    hash(md5(_variant), sum(hash(
+        _key, _time, _eligible
+        {% for dimension in table.keys.dimensions %}, _dimension{{ loop.index0 }}{% endfor %}
+    ))) as fingerprint
+from (
+{% include "read/exposure_rows.sql" %}
+
+)
+group by _experiment, _variant, _time // {{ slot }}

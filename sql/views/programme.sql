@@ -1,0 +1,21 @@
+-- One row for each metric. No parameters.
+with arms as (
+    select r.*,
+        r.significant and (r.effect > 0) = (r.better = 'higher') as won,
+        r.significant and (r.effect > 0) <> (r.better = 'higher') as lost,
+        r.decision = 'ship' and r.variant = d.variant as was_shipped
+    from latest_results as r
+    join latest_decisions as d on r.experiment = d.experiment
+    where r.dimension = 'all' and not r.is_control and r.effect is not null
+        and r.state = 'final' and r.decision <> 'invalid'
+)
+select metric, metric_label, better,
+    count(distinct experiment) as experiments,
+    count(distinct case when won then experiment end) as wins,
+    count(distinct case when lost then experiment end) as losses,
+    count(distinct case when won then experiment end) / count(distinct experiment) as win_rate,
+    count(case when was_shipped then 1 end) as shipped,
+    coalesce(sum(case when was_shipped then lift end), 0) as summed_lift,
+    coalesce(sum(case when was_shipped then shrunk_lift end), 0) as summed_shrunk_lift
+from arms
+group by metric, metric_label, better
