@@ -1,0 +1,26 @@
+"""Nightly CUPED and Bayesian A/B test results from a DuckDB warehouse."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from abstats.errors import AbstatsError, RunFailedError
+
+if TYPE_CHECKING:
+    from abstats.api import backfill, results, run
+    from abstats.pipeline.run import Summary
+
+__all__ = ["AbstatsError", "RunFailedError", "Summary", "backfill", "results", "run"]
+
+# Loaded on first use, so that the command line starts quickly.
+_HOMES = {
+    "Summary": "abstats.pipeline.run",
+    "backfill": "abstats.api",
+    "results": "abstats.api",
+    "run": "abstats.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'abstats' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

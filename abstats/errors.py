@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class AbstatsError(Exception):
@@ -18,6 +19,17 @@ class LockedError(AbstatsError):
 
 class TransientError(AbstatsError):
     """A fault in the surroundings, such as a full disk, that a later try may not meet."""
+
+
+class RunFailedError(AbstatsError):
+    """Some experiment or metric failed. The rest was written; `summary` says what."""
+
+    def __init__(self, summary: Any) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        return "\n".join(self.summary.failures)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -111,7 +111,7 @@ class SourceKeys(FileOptions):
 class ExposureKeys(SourceKeys):
     experiment: Text | None = None
     variant: Text
-    dimensions: Annotated[Names, Field(max_length=limits.DIMENSIONS)] = []
+    dimensions: Annotated[Names, Field(max_length=limits.DIMENSIONS, default_factory=list)]
 
     @model_validator(mode="after")
     def _all_is_reserved(self) -> Self:

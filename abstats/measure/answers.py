@@ -42,7 +42,9 @@ def histograms(shard: OpenShard, jobs: Sequence[Job]) -> dict[Key, Histogram]:
     return {key: Histogram.of(items) for key, items in _rankable(shard, jobs)}
 
 
-def candidates(shard: OpenShard, jobs: Sequence[Job], wanted: Mapping[Key, Wanted]) -> dict[Key, Any]:
+def candidates(
+    shard: OpenShard, jobs: Sequence[Job], wanted: Mapping[Key, Wanted]
+) -> dict[Key, Any]:
     return {key: wanted[key].pick(items) for key, items in _rankable(shard, jobs)}
 
 
@@ -76,7 +78,10 @@ def _rankable(shard: OpenShard, jobs: Sequence[Job]) -> Iterator[tuple[Key, Item
                 outcomes = values.outcomes(metric)[0]
                 yield Key(index, metric.name, OUTCOME), _nonzero(spells, outcomes, slots)
                 for history in values.history(metric)[:1]:
-                    yield Key(index, metric.name, HISTORY), _nonzero(spells, history[:, None], slots)
+                    yield (
+                        Key(index, metric.name, HISTORY),
+                        _nonzero(spells, history[:, None], slots),
+                    )
                 continue
             for view in range(len(job.views)):
                 spells = cohort.spells(metric, view)
@@ -153,7 +158,9 @@ def _novelty(cohort: Cohort, values: Values, metric: Metric, history: Floats) ->
     experiment, arms = cohort.job.experiment, len(cohort.job.arms)
     last = np.minimum(cohort.job.days, experiment.end_day) - experiment.first_day
     entered = cohort.trait("entered") + (cohort.clock.days.start - experiment.first_day)
-    stayers, leavers = (np.flatnonzero(test(cohort.stop, len(last))) for test in (np.equal, np.less))
+    stayers, leavers = (
+        np.flatnonzero(test(cohort.stop, len(last))) for test in (np.equal, np.less)
+    )
     owners, slots = ragged(cohort.start[leavers], cohort.stop[leavers])
     rows = np.r_[stayers, leavers[owners]]
     classes = np.r_[entered[stayers], last[-1] + 1 + slots]
@@ -171,8 +178,8 @@ def _sample(cohort: Cohort, spells: Spells, moving: Floats, fixed: Floats, rates
     draws = cohort.draw(0)[spells.rows]
     taken = np.flatnonzero(draws < np.maximum.accumulate(rates[::-1])[::-1][spells.start])
     rows = spells.rows[taken]
-    placed = (column[taken] for column in (draws, spells.groups, spells.start, spells.stop))
-    return Sample(*placed, moving[:, rows].swapaxes(0, 1), fixed[rows])  # type: ignore[call-arg]
+    arms, start, stop = spells.groups[taken], spells.start[taken], spells.stop[taken]
+    return Sample(draws[taken], arms, start, stop, moving[:, rows].swapaxes(0, 1), fixed[rows])
 
 
 def _overlap(cohort: Cohort, spells: Spells, last: Floats) -> Moments:
@@ -192,5 +199,3 @@ def _overlap(cohort: Cohort, spells: Spells, last: Floats) -> Moments:
     start = np.zeros(len(rows), np.int64)
     pairs = Spells(rows, cells * arms + spells.groups[rows], start, start + 1, size)
     return accumulate(pairs, np.ascontiguousarray(last), _table([], last.shape[1]), len(last) - 1)
-
-

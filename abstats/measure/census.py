@@ -75,12 +75,14 @@ class Census:
         return self._layout.arms[self._layout.experiments.index(experiment)]
 
     def segmentation(self, experiment: str, dimension: str, days: Ints, most: int) -> Segmentation:
-        """The `most` largest values are chosen day by day, so that no day depends on a later one."""
+        """The `most` largest values are chosen day by day, so no day depends on a later one."""
         rows, (names, canonical) = self._rows(experiment, dimension), self._canonical[dimension]
         values, position = np.unique(canonical[rows["code"]], return_inverse=True)
         steps = np.zeros((len(values), len(self.arms(experiment)), len(days) + 1), np.int64)
         for day, sign in ((rows["entered"], 1), (rows["dropped"], -1)):
-            np.add.at(steps, (position, rows["arm"], np.searchsorted(days, day)), sign * rows["len"])
+            np.add.at(
+                steps, (position, rows["arm"], np.searchsorted(days, day)), sign * rows["len"]
+            )
         units = steps.cumsum(axis=2)[..., :-1]
         sizes = units.sum(axis=1)
         rank = np.argsort(-sizes, axis=0, kind="stable").argsort(axis=0)

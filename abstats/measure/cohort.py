@@ -69,7 +69,7 @@ class Cohort:
         return self._anchors[name, daily]
 
     def instants(self, source: str, period: Period) -> tuple[Ints, Ints]:
-        """Each unit's period on the source's clock: its first instant, and the one after its last."""
+        """Each unit's period on the source's clock: its first instant, and the first after it."""
         daily, experiment = self.shard.layout.daily[source], self.job.experiment
         if period in (PRE, QUARTER):
             length = experiment.keys.pre_period_days * DAY // (4 if period == QUARTER else 1)
@@ -106,7 +106,9 @@ class Cohort:
         start = self.start
         for daily in clocks:
             assert window is not None
-            closes = self.anchor("time", daily) + round(window.delay * DAY) + round(window.days * DAY)
+            closes = (
+                self.anchor("time", daily) + round(window.delay * DAY) + round(window.days * DAY)
+            )
             cutoffs = self.clock.midnights(daily)[self.days + 1]
             start = np.maximum(start, np.searchsorted(cutoffs, closes))
         spells = self._place(view, start)
@@ -115,7 +117,8 @@ class Cohort:
         return spells
 
     def _place(self, view: View, start: Ints) -> Spells:
-        rows, stop, groups = np.arange(len(self)), self.stop, self.arms
+        rows: Ints = np.arange(len(self))
+        stop, groups = self.stop, self.arms
         size = len(self.job.arms)
         if isinstance(view, Shuffle):
             groups = np.searchsorted(np.cumsum(view.shares)[:-1], self.draw(view.seed))

@@ -79,7 +79,9 @@ class ShardBuilder:
         self, batches: Iterable[Rows], dates: Ints, daily: bool, excluded: Mapping[int, Ints]
     ) -> None:
         """dates[experiment] is its start and stop, on the exposure table's clock."""
-        barred = {code: np.sort(kernels.scramble(np.array(keys))) for code, keys in excluded.items()}
+        barred = {
+            code: np.sort(kernels.scramble(np.array(keys))) for code, keys in excluded.items()
+        }
 
         def build(shard: Shard, rows: Rows) -> None:
             numbering = Numbering(len(rows["key"]))
@@ -170,11 +172,13 @@ class ShardBuilder:
         # High bits pick the shard, and low bits later pick the slot in its table of units.
         shards = ((keys >> 40 & 0xFFFFFF) * len(self.shards) >> 24).astype(np.int32)
         order, starts = kernels.counting_order(shards, len(self.shards))
-        return _Run({name: values.take(order) for name, values in rows.items()}, starts, self._spill)
+        return _Run(
+            {name: values.take(order) for name, values in rows.items()}, starts, self._spill
+        )
 
 
 class _Run:
-    """Rows in order of shard. In memory each shard's rows stand alone, so that they can be freed."""
+    """Rows in order of shard. In memory each shard's rows stand alone, to be freed in turn."""
 
     def __init__(self, rows: Rows, starts: Ints, spill: Spill) -> None:
         self._starts = starts.tolist()

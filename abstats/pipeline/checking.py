@@ -53,7 +53,9 @@ def _sample_ratios(plan: Plan, read: Pass, counts: UnitCounts, days: list[int]) 
         shares = everyone / np.maximum(everyone.sum(axis=1, keepdims=True), 1)
     segments = {}
     for dimension in read.shards.layout.dimensions:
-        found = read.census.segmentation(plan.experiment.name, dimension, np.array(days), limits.SEGMENTS)
+        found = read.census.segmentation(
+            plan.experiment.name, dimension, np.array(days), limits.SEGMENTS
+        )
         for name, units in zip(found.segments, found.units, strict=True):
             segments[f"{dimension} = {name}"] = units.T
     tests = np.sum([units.any(axis=1) for units in segments.values()], axis=0)

@@ -26,7 +26,7 @@ def blocks(one: Measured, shown: Bools | bool = True) -> Iterator[Block]:
     """One for each of the job's views. `shown` is [slot, arm]."""
     job, metric = one.job, one.metric
     for view, moments in zip(job.views, one.views, strict=True):
-        split = isinstance(view, Segmentation)
+        occupied = np.any(view.units, axis=1)[..., None] if isinstance(view, Segmentation) else True
         yield Block(
             experiment=job.experiment.name,
             metric=metric.name,
@@ -38,7 +38,7 @@ def blocks(one: Measured, shown: Bools | bool = True) -> Iterator[Block]:
             kind=metric.type,
             cuped=job.experiment.cuped if job.experiment.pre_period_days(metric) else "off",
             settings=settings(job.experiment, metric, job.days),
-            shown=shown & (view.units.any(axis=1)[..., None] if split else True),  # type: ignore[union-attr]
+            shown=shown & occupied,
             caps=one.caps,
         )
 
@@ -75,7 +75,9 @@ def estimate_rows(
         tables["results"] = tabulate(results)
         tables["checks"] = checks.balance(tables["results"])
     if novelty:
-        tables["days_since_exposure"] = tabulate(novelty, posteriors=False).rename({"segment": "day"})
+        tables["days_since_exposure"] = tabulate(novelty, posteriors=False).rename(
+            {"segment": "day"}
+        )
     tables["cuped_bins"] = schema.frame("cuped_bins", bins)
     if overlaps := [one for one in measured if one.overlap is not None]:
         tables["interactions"] = _interactions(overlaps, plans, layout)
@@ -95,7 +97,9 @@ def _bins(one: Measured, wanted: Bools) -> Iterator[tuple[Any, ...]]:
     assert sample is not None and job.sample_rates is not None
     binner = Binner(one.views[0][0], one.metric.type, job.experiment.cuped == "multi")
     for slot in np.flatnonzero(wanted).tolist():
-        live = (sample.start <= slot) & (slot < sample.stop) & (sample.draws < job.sample_rates[slot])
+        live = (
+            (sample.start <= slot) & (slot < sample.stop) & (sample.draws < job.sample_rates[slot])
+        )
         variables = np.hstack([sample.moving[live, :, slot], sample.fixed[live]])
         for row in binner.bins(slot, sample.arms[live], variables):
             yield job.experiment.name, int(job.days[slot]), one.metric.name, *row

@@ -1,6 +1,6 @@
 """One pass over the warehouse for a batch of plans, and the jobs that are answered from it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,8 +17,6 @@ from abstats.plan.stamps import INTERACTIONS, metric_part
 from abstats.stats.bins import SAMPLE_UNITS
 from abstats.warehouse.extract import Extract, first_matches
 from abstats.warehouse.reader import Warehouse
-
-OpenShards = Callable[[Warehouse, Extract, Layout], Shards]
 
 
 @dataclass(frozen=True)
@@ -67,9 +65,15 @@ class Pass:
             yield Job(experiment, arms, np.array(overlap_days), primary, overlap=True)
 
 
-def read(
-    warehouse: Warehouse, plans: Sequence[Plan], open_shards: OpenShards = LocalShards
-) -> Pass | None:
+def open_shards(warehouse: Warehouse, extract: Extract, layout: Layout) -> Shards:
+    if warehouse.project.keys.dask_scheduler is None:
+        return LocalShards(warehouse, extract, layout)
+    from abstats.pipeline.cluster import ClusterShards
+
+    return ClusterShards(warehouse.project, extract, layout)
+
+
+def read(warehouse: Warehouse, plans: Sequence[Plan]) -> Pass | None:
     """None if the plans need no rows."""
     plans = [plan for plan in plans if plan.can_count_units and plan.touched]
     if not plans:

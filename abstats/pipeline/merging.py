@@ -62,7 +62,9 @@ def merge(
     on_sources = name.is_in(["source_freshness", "unit_match"])
     on_sources &= pl.col("subject") != EXPOSURES_SUBJECT
     kept = [
-        old.filter(name == BALANCE).join(standing.rename({"metric": "subject"}), on=sources.columns, how="semi"),
+        old.filter(name == BALANCE).join(
+            standing.rename({"metric": "subject"}), on=sources.columns, how="semi"
+        ),
         old.filter(on_sources).join(sources, on=sources.columns, how="semi"),
         old.filter(name != BALANCE, ~on_sources, pl.col("experiment").is_in(uncounted)),
     ]

@@ -1,11 +1,14 @@
 """Surveying the warehouse for a batch of experiments, and planning each of them."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 
+from abstats import limits
 from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column
+from abstats.config.project import Project
 from abstats.errors import AbstatsError
 from abstats.pipeline.history import History
 from abstats.pipeline.state import State
@@ -16,6 +19,38 @@ from abstats.plan.stamps import Inputs, source_days
 from abstats.plan.streams import Survey
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.survey import rows_before, survey_exposures, survey_source
+
+log = logging.getLogger("abstats")
+
+
+def select(
+    project: Project, request: Request, state: State
+) -> tuple[list[Experiment], dict[str, str]]:
+    """The experiments to plan, and why each of those that cannot be planned is rejected."""
+    candidates, closed = project.select(request.experiments), state.closed
+    if not candidates and not project.rejected:
+        raise ConfigError("defines no experiments. Add [experiments.NAME].").in_file(project.path)
+    rejected = {
+        name: reason
+        for name, reason in project.rejected.items()
+        if not request.experiments or name in request.experiments
+    }
+    taken, left = [], []
+    for experiment in candidates:
+        name, days = experiment.name, request.days(experiment)
+        if not request.takes(experiment, closed, state.last_run):
+            left += [name] if days and name not in closed else []
+        elif days.stop - experiment.first_day > limits.DAYS:
+            rejected[name] = (
+                f"experiments.{name}: runs for more than {limits.DAYS:,} days, which is the limit."
+                " Check start_date, or set end_date."
+            )
+        else:
+            taken.append(experiment)
+    if left:
+        message = "Ended experiments with no results: %d, such as %r. A backfill computes them."
+        log.warning(message, len(left), left[0])
+    return taken, rejected
 
 
 def plan_batch(

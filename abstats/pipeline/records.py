@@ -20,7 +20,9 @@ Row = dict[str, Any]
 
 def work_rows(plan: Plan) -> Iterator[Row]:
     """The plan as rows of `runs`, one for each unbroken stretch of days."""
-    pieces = [(t.part, t.metric and t.metric.name, t.days, t.outcome, t.reason) for t in plan.tasks]
+    pieces: list[Any] = [
+        (t.part, t.metric and t.metric.name, t.days, t.outcome, t.reason) for t in plan.tasks
+    ]
     pieces.append((VERDICT, None, plan.drop_days, "dropped", "outside the experiment's dates"))
     for part, metric, days, status, reason in pieces:
         breaks = [i for i in range(1, len(days)) if days[i] != days[i - 1] + 1]
@@ -66,16 +68,13 @@ def computed_rows(name: str, parts: Mapping[tuple[str, int], Done]) -> Iterator[
     return ((name, day, part, done.status, *done.stamp) for (part, day), done in parts.items())
 
 
-def is_complete(plan: Plan, day: int) -> bool:
-    """Whether this look covered every day up to `day`, and left none failed."""
+def experiment_row(plan: Plan, day: int, stored: Row | None) -> Row:
     experiment = plan.experiment
     days = range(experiment.first_day, min(day, experiment.last_day) + 1)
-    return plan.wanted == days and not any(task.outcome == "failed" for task in plan.tasks)
-
-
-def experiment_row(experiment: Experiment, day: int, complete: bool, stored: Row | None) -> Row:
+    complete = plan.wanted == days and not any(task.outcome == "failed" for task in plan.tasks)
     if stored and to_day(stored["state_as_of"]) > day:  # looking at an old day undoes nothing
-        day, complete = to_day(stored["state_as_of"]), stored["complete"]
+        day = to_day(stored["state_as_of"])
+        complete = stored["complete"] and not plan.stale
     return {
         "experiment": experiment.name,
         "state": experiment.state(day),

@@ -53,14 +53,23 @@ def with_context(rows: pl.DataFrame, experiments: Sequence[Experiment]) -> pl.Da
     """Add each row's `role`, `alpha` and `information`. They are NULL for a metric not in use."""
     by_name = {experiment.name: experiment for experiment in experiments}
     key = ["experiment", "metric", "as_of"]
-    cells = rows.select(key).unique().group_by("experiment", "metric").agg(pl.col("as_of").cast(pl.Int32))
+    cells = (
+        rows.select(key)
+        .unique()
+        .group_by("experiment", "metric")
+        .agg(pl.col("as_of").cast(pl.Int32))
+    )
     found = []
     for name, metric, days in cells.iter_rows():
         experiment = by_name[name]
         if metric in experiment.metrics:
             own = settings(experiment, experiment.metrics[metric], np.array(days))
-            found.append((name, metric, days, own.information.tolist(), experiment.role(metric), own.alpha))
+            found.append(
+                (name, metric, days, own.information.tolist(), experiment.role(metric), own.alpha)
+            )
     types = {"as_of": pl.List(pl.Int32), "information": pl.List(pl.Float64), "role": pl.String}
     columns: Any = {"experiment": pl.String, "metric": pl.String} | types | {"alpha": pl.Float64}
     context = pl.DataFrame(found, columns, orient="row").explode("as_of", "information")
-    return rows.drop("role", strict=False).join(context.cast({"as_of": pl.Date}), on=key, how="left")
+    return rows.drop("role", strict=False).join(
+        context.cast({"as_of": pl.Date}), on=key, how="left"
+    )

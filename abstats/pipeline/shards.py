@@ -43,7 +43,9 @@ def describe_pass(
                 columns.setdefault(column.source, {})[column] = None
                 spans.setdefault(column.source, []).extend((days.start, days.stop))
     sources = {
-        name: Events(list(found), range(min(spans[name]), max(spans[name])), survey.sources[name].daily)
+        name: Events(
+            list(found), range(min(spans[name]), max(spans[name])), survey.sources[name].daily
+        )
         for name, found in columns.items()
     }
 
@@ -103,7 +105,9 @@ class LocalShards:
             exposures = reading.read_exposures(warehouse, extract)
             builder.add_exposures(exposures, dates, extract.daily, excluded)
             for name, events in extract.sources.items():
-                builder.add_events(name, reading.read_events(warehouse, extract, name), events.daily)
+                builder.add_events(
+                    name, reading.read_events(warehouse, extract, name), events.daily
+                )
         except BaseException as error:
             self._pool.shutdown(cancel_futures=True)
             if isinstance(error, QUERY_ERRORS):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -9,32 +10,44 @@ from abstats.config.calendar import to_day
 from abstats.plan.ledger import Ledger
 from abstats.plan.planner import Done, Stored
 from abstats.plan.stamps import Stamp
-from abstats.warehouse.queries import fetch, render
-from abstats.warehouse.store import Store
+from abstats.warehouse.queries import Connection, fetch, render
+from abstats.warehouse.store import Store, blank_results
 
 
 @dataclass(frozen=True)
 class State:
     ledger: Ledger
     experiments: pl.DataFrame
-    metrics: pl.DataFrame
     computed: pl.DataFrame
     lifts: pl.DataFrame  # see sql/store/history.sql
     last_run: int | None
 
     @classmethod
+    def empty(cls) -> "State":
+        with blank_results() as connection:
+            return cls._from(connection)
+
+    @classmethod
     def load(cls, store: Store) -> "State":
         with store.reading() as connection:
-            tables = ("source_days", "experiments", "metrics", "computed")
-            days, *frames = (fetch(connection, f"from {table}") for table in tables)
-            lifts = fetch(connection, render("store/history"))
-            last_run = fetch(connection, render("store/last_run")).item()
-        return cls(Ledger(days), *frames, lifts=lifts, last_run=last_run and to_day(last_run))  # type: ignore[misc]
+            return cls._from(connection)
+
+    @classmethod
+    def _from(cls, connection: Connection) -> "State":
+        tables = ("source_days", "experiments", "computed")
+        days, experiments, computed = (fetch(connection, f"from {name}") for name in tables)
+        lifts = fetch(connection, render("store/history"))
+        last_run = fetch(connection, render("store/last_run")).item()
+        return cls(Ledger(days), experiments, computed, lifts, last_run and to_day(last_run))
 
     @property
     def closed(self) -> dict[str, bool]:
         done = (pl.col("state") == "final") & pl.col("complete")
         return dict(self.experiments.select("experiment", done).rows())
+
+    def row(self, experiment: str) -> dict[str, Any] | None:
+        rows = self.experiments.filter(pl.col("experiment") == experiment).to_dicts()
+        return rows[0] if rows else None
 
     def stored(self, names: list[str]) -> dict[str, Stored]:
         definitions = dict(self.experiments.select("experiment", "definition").rows())
@@ -42,4 +55,6 @@ class State:
         rows = self.computed.filter(pl.col("experiment").is_in(names)).cast({"as_of": pl.Int32})
         for name, day, part, status, *stamp in rows.iter_rows():
             parts[name][part, day] = Done(Stamp(*stamp), status)
-        return {name: Stored(parts[name], json.loads(definitions.get(name, "{}"))) for name in names}
+        return {
+            name: Stored(parts[name], json.loads(definitions.get(name, "{}"))) for name in names
+        }

@@ -22,7 +22,13 @@ _DECIDING = (
     *("sequential_lift_lower", "sequential_lift_upper"),
 )
 # A broken split explains the checks that follow from it, so it is named first.
-_TELLING = ["allocation_drift", "sample_ratio", "multiple_variants", "source_freshness", "unit_match"]
+_TELLING = [
+    "allocation_drift",
+    "sample_ratio",
+    "multiple_variants",
+    "source_freshness",
+    "unit_match",
+]
 
 
 def conclude(
@@ -34,7 +40,9 @@ def conclude(
     )
     results = corrections.correct_results(results)
     segmented = results.filter(pl.col("dimension") != "all").drop_nulls("information")
-    tests = corrections.heterogeneity(segmented, [*DAY_KEY, "metric", "dimension", "variant", "alpha"])
+    tests = corrections.heterogeneity(
+        segmented, [*DAY_KEY, "metric", "dimension", "variant", "alpha"]
+    )
     judged = checks.judge_balance(tables["checks"])
     decisions = _decisions(experiments, results, judged)
     history.update(results, decisions)
@@ -59,7 +67,11 @@ def _decisions(
     decided = []
     for experiment in experiments:
         own = rule(experiment)
-        ends = [day for day in (experiment.planned_day, experiment.last_day) if day not in (None, NO_END)]
+        ends = [
+            day
+            for day in (experiment.planned_day, experiment.last_day)
+            if day not in (None, NO_END)
+        ]
         for day, found in rows.get(experiment.name, {}).items():
             decision = decide(
                 own,

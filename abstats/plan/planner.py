@@ -92,11 +92,17 @@ class Plan:
         """The days whose rows are written again."""
         return sorted({day for task in self.tasks for day in self.written(task)})
 
+    @property
+    def has_work(self) -> bool:
+        return bool(self.touched or self.drop_days)
+
     @cached_property
     def is_irreplaceable(self) -> bool:
         """Whether some stored day might not be computable again."""
         inputs, since = self.inputs, min(self.stored.days, default=self.experiment.first_day)
-        if any(inputs.fault(m) or inputs.purged(m, since) for m in self.experiment.metrics.values()):
+        if any(
+            inputs.fault(m) or inputs.purged(m, since) for m in self.experiment.metrics.values()
+        ):
             return True
         before = self.stored.definition.get("metrics", {}).values()
         sources = {measure["source"] for metric in before for measure in metric["measures"]}

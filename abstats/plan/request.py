@@ -29,7 +29,9 @@ class Request:
         to_date = self.to_date or yesterday
         if to_date > yesterday + timedelta(1):
             if self.command == "run":
-                raise AbstatsError(f"{to_date} is in the future. The last whole day is {yesterday}.")
+                raise AbstatsError(
+                    f"{to_date} is in the future. The last whole day is {yesterday}."
+                )
             to_date = yesterday
         if self.from_date and self.from_date > to_date:
             raise AbstatsError(f"The first day, {self.from_date}, is after the last, {to_date}.")
@@ -45,7 +47,9 @@ class Request:
         first = max(experiment.first_day, to_day(self.from_date) if self.from_date else 0)
         return range(max(first, last) if self.final_only else first, last + 1)
 
-    def takes(self, experiment: Experiment, closed: Mapping[str, bool], last_run: int | None) -> bool:
+    def takes(
+        self, experiment: Experiment, closed: Mapping[str, bool], last_run: int | None
+    ) -> bool:
         """`closed` says, for each stored experiment, whether it is final with every day done."""
         if not self.days(experiment):
             return False

@@ -46,7 +46,7 @@ class Stream:
         return {key: np.r_[zero, sums.cumsum()] for key, sums in self.fingerprints.items()}
 
     def fingerprint(self, key: str, first_day: int, last_days: Ints) -> Array:
-        """For each of `last_days`, one number that changes if any row from `first_day` to it does."""
+        """For each of `last_days`, a number that changes with any row from `first_day` to it."""
         running = self._running[key]
         before = running[np.searchsorted(self.days, first_day)]
         return running[np.searchsorted(self.days, last_days, side="right")] - before

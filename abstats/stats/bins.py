@@ -34,7 +34,9 @@ class Binner:
             mapped = np.einsum("uij,uj->ui", self._linear.weights[slot, arms], gap)
             variables = self._linear.moments.mean[slot, arms] + mapped
         raw, before = variables[:, 0], variables[:, 1]
-        adjusted = raw - np.nan_to_num(variables - self._centre[slot])[:, 1:] @ self._fit.slopes[slot]
+        adjusted = (
+            raw - np.nan_to_num(variables - self._centre[slot])[:, 1:] @ self._fit.slopes[slot]
+        )
         if np.isfinite(adjusted + before).all():
             yield from _scatter(before, raw, adjusted)
             yield from _histogram(raw, adjusted)
@@ -43,7 +45,11 @@ class Binner:
 def _scatter(before: Floats, raw: Floats, adjusted: Floats) -> Iterator[tuple[Any, ...]]:
     ordered = np.sort(before)
     rest = ordered[ordered > ordered[0]]  # most units often share the lowest value, zero
-    steps = rest[np.arange(1, _SCATTER_BINS - 1) * len(rest) // (_SCATTER_BINS - 1)] if len(rest) else []
+    steps = (
+        rest[np.arange(1, _SCATTER_BINS - 1) * len(rest) // (_SCATTER_BINS - 1)]
+        if len(rest)
+        else []
+    )
     place = np.searchsorted(np.unique(np.r_[ordered[0], steps]), before)
     units = np.bincount(place)
     kept = np.flatnonzero(units >= _FEWEST_UNITS)
@@ -58,7 +64,9 @@ def _histogram(raw: Floats, adjusted: Floats) -> Iterator[tuple[Any, ...]]:
     if high > low:
         width = (high - low) / (_HISTOGRAM_BINS - 1)
         first, second = (
-            np.bincount(np.rint((v.clip(low, high) - low) / width).astype(int), None, _HISTOGRAM_BINS)
+            np.bincount(
+                np.rint((v.clip(low, high) - low) / width).astype(int), None, _HISTOGRAM_BINS
+            )
             for v in (raw, adjusted)
         )
         for at, (a, b) in enumerate(zip(first.tolist(), second.tolist(), strict=True)):

@@ -63,9 +63,7 @@ def sample_ratio(
         strays = [a for a, n, share in zip(arms, units, expected, strict=True) if n and not share]
         if strays and subject == "all":
             status = "fail"
-            advice = (
-                f"split has no share for {strays[0]!r}. Add it, or leave it out with where."
-            )
+            advice = f"split has no share for {strays[0]!r}. Add it, or leave it out with where."
         elif numbers[-1] >= THRESHOLD:
             status, advice = "ok", "That fits the split." if has_split else "That is even enough."
         elif has_split:
@@ -103,7 +101,9 @@ def allocation_drift(counts: UnitCounts, days: Sequence[int]) -> Iterator[Check]
                 f" every metric. Set start_date = {to_date(counts.first_day + steady)}, when the"
                 " last steady phase began, or start again."
             )
-        yield Check(day, "allocation_drift", "all", status, message, statistic, p_value, always_valid)
+        yield Check(
+            day, "allocation_drift", "all", status, message, statistic, p_value, always_valid
+        )
 
 
 def multiple_variants(counts: UnitCounts, days: Sequence[int]) -> Iterator[Check]:
@@ -140,7 +140,9 @@ def incomplete_rows(day: int, incomplete: int, rows: int) -> Check:
     many = incomplete > 0.01 * rows
     message = f"Exposure rows ignored for having no unit, variant or time: {incomplete:,}."
     advice = " That is over 1% of them. Check the exposure logging." if many else ""
-    return Check(day, "incomplete_rows", "all", "warn" if many else "ok", message + advice, incomplete)
+    return Check(
+        day, "incomplete_rows", "all", "warn" if many else "ok", message + advice, incomplete
+    )
 
 
 def balance(rows: pl.DataFrame) -> pl.DataFrame:
@@ -167,6 +169,10 @@ def judge_balance(checks: pl.DataFrame) -> pl.DataFrame:
     )
     fine = pl.format("The arms were alike in {} before exposure.", "subject")
     return checks.with_columns(
-        status=pl.when(~is_balance).then("status").when(uneven).then(pl.lit("warn")).otherwise(pl.lit("ok")),
+        status=pl.when(~is_balance)
+        .then("status")
+        .when(uneven)
+        .then(pl.lit("warn"))
+        .otherwise(pl.lit("ok")),
         message=pl.when(~is_balance).then("message").when(uneven).then(warning).otherwise(fine),
     )

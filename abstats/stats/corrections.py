@@ -26,7 +26,9 @@ def correct_results(results: pl.DataFrame) -> pl.DataFrame:
     rows = results.with_columns(family=family)
     rows = correct(rows, [*DAY_KEY, "family"], pl.col("family") == "primary").drop("family")
     passed = (pl.col("corrected_p_value") <= pl.col("alpha")) & (pl.col("status") == "ok")
-    return rows.with_columns(significant=pl.when(~pl.col("is_control")).then(passed.fill_null(False)))
+    return rows.with_columns(
+        significant=pl.when(~pl.col("is_control")).then(passed.fill_null(False))
+    )
 
 
 def heterogeneity(rows: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:

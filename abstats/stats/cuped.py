@@ -55,7 +55,9 @@ def linearise(moments: Moments, ratio: bool) -> Linear:
     varies = diagonal > 1e-13 * scale  # a ratio that is the same for every unit leaves only noise
     comoment *= varies[..., None] & varies[..., None, :]
     diagonal[((weights != 0) & ~sound[..., None, :]).any(-1)] = np.nan
-    return Linear(_without_rounding(Moments(moments.units, moments.nonzero, mean, comoment)), weights)
+    return Linear(
+        _without_rounding(Moments(moments.units, moments.nonzero, mean, comoment)), weights
+    )
 
 
 def _without_rounding(moments: Moments) -> Moments:
@@ -138,7 +140,7 @@ def adjust(moments: Moments, multi: bool, binary: bool) -> Adjusted:
 
 def _without_unsound_covariates(moments: Moments) -> Moments:
     """A covariate with a NaN in it becomes a constant, and so drops out of the fit."""
-    sound = np.isfinite(np.diagonal(moments.comoment, axis1=-2, axis2=-1)).all(axis=1)
+    sound = np.all(np.isfinite(np.diagonal(moments.comoment, axis1=-2, axis2=-1)), axis=1)
     sound[:, 0] = True
     if sound.all():
         return moments

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from abstats.percent import percent
 from abstats.stats import sequential
 
 Row = Mapping[str, Any]  # of `results`: a treatment arm, the whole population
@@ -39,12 +40,6 @@ class Decision(NamedTuple):
     days_remaining: int | None = None
 
 
-def percent(share: float) -> str:
-    """With enough digits that a value other than zero never shows as zero."""
-    digits = 1 if share == 0 else min(max(1, -math.floor(math.log10(abs(share) * 100))), 12)
-    return f"{share:+,.{digits}%}"
-
-
 def decide(
     rule: Rule, rows: Sequence[Row], failures: Sequence[str], elapsed: int, days_left: int | None
 ) -> Decision:
@@ -54,7 +49,9 @@ def decide(
         return Decision("invalid", f"A check failed. {failures[0]}{more}")
     primary = [row for row in rows if row["metric"] == rule.primary]
     if broken := next((r["status"] for r in primary if r["status"] in _NOT_COMPUTED), None):
-        return Decision("invalid", f"There is no result for {rule.primary}: {_NOT_COMPUTED[broken]}.")
+        return Decision(
+            "invalid", f"There is no result for {rule.primary}: {_NOT_COMPUTED[broken]}."
+        )
     arms = [_Arm(rule, row, rows) for row in primary if not row["is_control"]]
     arms.sort(key=lambda arm: (arm.row["status"] != "ok", -arm.gain, arm.name))
 

@@ -59,7 +59,7 @@ def estimate(
     with np.errstate(all="ignore"):
         linear = linearise(moments, kind == "ratio").moments
         own = moments.comoment[..., : 4 if kind == "ratio" else 2, :]
-        invalid = ~np.isfinite(np.diagonal(own, axis1=-2, axis2=-1)).all(axis=(1, 2))
+        invalid = ~np.all(np.isfinite(np.diagonal(own, axis1=-2, axis2=-1)), axis=(1, 2))
         # An arm with units but no denominator, or no rows to rank, has no value to compare.
         linear = linear.where(np.isfinite(linear.mean[..., 0]) & ~invalid[:, None])
 

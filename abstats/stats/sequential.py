@@ -68,7 +68,7 @@ def nightly(versus: Contrast, info: Floats, alpha: Floats, planned: Bools, fixed
 
 
 def _fieller(versus: Contrast, critical: Floats) -> tuple[Floats, Floats]:
-    """The lifts that the test cannot reject. It holds 0 exactly when the effect is not significant."""
+    """The lifts that the test cannot reject. 0 is among them just when the effect is not clear."""
     lift, scale = versus.lift, (critical / versus.base) ** 2
     # Solved for the distance from the estimate, so that nothing cancels when the lift is tiny.
     a = 1 - scale * versus.base_variance
@@ -82,7 +82,7 @@ def _fieller(versus: Contrast, critical: Floats) -> tuple[Floats, Floats]:
 
 
 def guardrail_status(versus: Contrast, read: Nightly, margin: Floats, harm: Floats) -> Ints:
-    """-1 if the harm is beyond the margin, 1 if within it, else 0. `harm` is the bad lift's sign."""
+    """-1 if the harm is beyond the margin, 1 if within it, else 0. `harm` is its sign."""
     limit = (harm * margin)[:, None]
     ends = harm[:, None] * (read.lower - limit), harm[:, None] * (read.upper - limit)
     # Errors that were absent in control have no lift, but their effect can still breach.

@@ -59,7 +59,9 @@ def contrast(arms: Adjusted) -> Contrast:
     squares = arms.variance * (units - 1)
     pooled = (squares + squares[control]) / (units + units[control] - 2)
     # Satterthwaite's degrees of freedom, from shares so that tiny variances cannot underflow.
-    df = 1 / ((own / variance) ** 2 / (units - 1) + (own[control] / variance) ** 2 / (units[control] - 1))
+    df = 1 / (
+        (own / variance) ** 2 / (units - 1) + (own[control] / variance) ** 2 / (units[control] - 1)
+    )
 
     # Control's adjusted mean includes the slopes times the mean covariate of all arms, which is
     # itself noisy. That cancels in the effect, but not in the lift.

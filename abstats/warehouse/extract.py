@@ -52,7 +52,9 @@ def dimension_values(
 ) -> list[list[str]]:
     query, found = exposure_query(warehouse, experiments, day), []
     for index, name in enumerate(warehouse.project.keys.exposures.dimensions):
-        sql = render("read/dimension_values", index=index, limit=limits.DIMENSION_VALUES + 1, **query)
+        sql = render(
+            "read/dimension_values", index=index, limit=limits.DIMENSION_VALUES + 1, **query
+        )
         found.append(fetch(warehouse.connection, sql)["value"].sort().to_list())
         if len(found[-1]) > limits.DIMENSION_VALUES:
             raise ConfigError(

@@ -98,10 +98,14 @@ class Warehouse:
         return found
 
 
-@contextlib.contextmanager
-def open_warehouse(project: Project) -> Iterator[Warehouse]:
+def require_warehouse(project: Project) -> None:
     if not project.warehouse.is_file():
         raise ConfigError(f"warehouse: no file at {project.warehouse}.").in_file(project.path)
+
+
+@contextlib.contextmanager
+def open_warehouse(project: Project) -> Iterator[Warehouse]:
+    require_warehouse(project)
     folder = project.path.parent
     with (
         connect(project.warehouse, wait=project.keys.lock_wait_seconds) as connection,
@@ -143,7 +147,6 @@ def with_registry(project: Project) -> Project:
     if "experiment" not in frame.columns or frame["experiment"].has_nulls():
         message = "registry.sql: every row needs a name, in a column called experiment."
         raise ConfigError(message).in_file(project.path)
-
 
     rows = frame.with_columns(pl.selectors.decimal().cast(pl.Float64)).iter_rows(named=True)
     return project.with_registry(

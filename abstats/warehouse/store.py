@@ -5,7 +5,8 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -16,7 +17,15 @@ from abstats.errors import AbstatsError, LockedError, TransientError
 from abstats.warehouse import changes, schema
 from abstats.warehouse.changes import Changes
 from abstats.warehouse.connection import connect
-from abstats.warehouse.queries import Connection, cause, fetch, literal, register, render
+from abstats.warehouse.queries import (
+    Connection,
+    cause,
+    fetch,
+    identifier,
+    literal,
+    register,
+    render,
+)
 
 log = logging.getLogger("abstats")
 
@@ -33,10 +42,6 @@ class Store:
         self._folder = self.path.with_name(f".{self.path.name}.abstats")
         self._pending = self._folder / f"pending-{schema.FORMAT_VERSION}"
         self._scratch: tempfile.TemporaryDirectory[str] | None = None  # holds the mirror
-
-    @property
-    def has_pending(self) -> bool:
-        return bool(changes.saved(self._pending))
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -66,8 +71,7 @@ class Store:
             if schema.enter(connection, self.path):
                 yield connection
                 return
-        with connect(None) as connection:
-            schema.create(connection)
+        with blank_results() as connection:
             yield connection
 
     def read(self, table: str, where: str = "true", *parameters: object) -> pl.DataFrame:
@@ -79,6 +83,20 @@ class Store:
         with self.reading() as connection:
             register(connection, "abstats_keys", days)
             return {name: fetch(connection, render("store/days", table=name)) for name in tables}
+
+    def newest(self, tables: Sequence[str], day: date | None = None) -> dict[str, pl.DataFrame]:
+        """The tables' rows on each experiment's newest day up to `day`. There must be some."""
+        with self.reading() as connection:
+            found = {
+                name: fetch(
+                    connection, render("store/newest", table=name), {"day": day or date.max}
+                )
+                for name in tables
+            }
+        if all(rows.is_empty() for rows in found.values()):
+            by = f" up to {day}" if day else " yet"
+            raise AbstatsError(f"{self.path} has no results{by}. `abstats run` computes them.")
+        return found
 
     def publish(self, new: Changes, *, wait: bool) -> LockedError | None:
         """Apply waiting changes and then `new`. If the file is held, keep `new` and say so."""
@@ -165,6 +183,21 @@ class Store:
             self._write(mirror, waiting, 0)
             self._scratch = scratch
         return connect(self._mirror)
+
+
+def blank_results() -> Connection:
+    connection = connect(None)
+    schema.create(connection)
+    return connection
+
+
+def write_database(path: Path, tables: Mapping[str, pl.DataFrame]) -> None:
+    """A new DuckDB file that holds these tables."""
+    create_database(path)
+    with connect(path, read_only=False) as connection:
+        for name, rows in tables.items():
+            register(connection, "abstats_rows", rows)
+            connection.execute(f"create table {identifier(name)} as from abstats_rows")
 
 
 def create_database(path: Path) -> None:

@@ -105,7 +105,7 @@ def survey_exposures(
                 stream=_stream(EXPOSURES, name, table, span, daily, {EXPOSURES: "fingerprint"}),
                 variants=variants,
                 incomplete=daily["incomplete"],
-                untimed=int(rows["rows"].sum() - timed["rows"].sum()),
+                untimed=int(rows["rows"].sum()) - int(timed["rows"].sum()),
                 excluded=excluded[name],
             )
     return found, faults
@@ -198,10 +198,10 @@ def _stream(
     daily: Mapping[str, Any],
     fingerprints: Mapping[str, str],
 ) -> Stream:
-    columns = (daily[name] for name in ("day", "rows", "first", "last"))
+    days, rows, first, last = (daily[name] for name in ("day", "rows", "first", "last"))
     sums = {key: daily[name] for key, name in fingerprints.items()}
     origin = digest(table.keys.origin, experiment is None)
-    return Stream(source, experiment, origin, span, table.daily, *columns, fingerprints=sums)
+    return Stream(source, experiment, origin, span, table.daily, days, rows, first, last, sums)
 
 
 def _too_many_variants(warehouse: Warehouse) -> str:

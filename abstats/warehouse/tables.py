@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -68,7 +68,7 @@ class Table:
     place: str  # its key in the config
     keys: SourceKeys
     relation: str
-    kinds: dict[str, str]  # DuckDB's type of each column
+    kinds: Mapping[str, str]  # DuckDB's type of each column
     time: str = ""  # microseconds: an instant, or in a daily table a date's midnight in UTC
     daily: bool = False
 
@@ -107,7 +107,7 @@ def open_table(
     calendar: Calendar,
     expressions: Sequence[str],
 ) -> Table:
-    """`expressions` is all the SQL that is evaluated on it; a text file types only what that uses."""
+    """`expressions` is all the SQL evaluated on it: a text file types only what that uses."""
     key = next(key for key in ("table", "sql", "file") if getattr(keys, key))
     try:
         relation = _relation(connection, place, keys, folder, expressions)

@@ -1,0 +1,3 @@
+from abstats.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Analysing one table of units, with no warehouse or config."""

@@ -1,0 +1,83 @@
+"""Running a project and reading its results from Python."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from pathlib import Path
+
+import polars as pl
+
+from abstats.config.project import load_project
+from abstats.errors import AbstatsError, RunFailedError, suggest
+from abstats.pipeline.run import Run, Summary
+from abstats.plan.request import Request
+from abstats.warehouse import schema
+from abstats.warehouse.store import Store
+
+
+def run(
+    config: str | Path | None = None,
+    *,
+    as_of: date | str | None = None,
+    experiments: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Summary:
+    """Do what `abstats run --no-prefect` does. Raises RunFailedError if some of it failed."""
+    request = Request("run", _date(as_of), experiments=_names(experiments), dry_run=dry_run)
+    return _execute(config, request)
+
+
+def backfill(
+    config: str | Path | None = None,
+    *,
+    from_date: date | str | None = None,
+    to_date: date | str | None = None,
+    experiments: Sequence[str] = (),
+    final_only: bool = False,
+    force: bool = False,
+    dry_run: bool = False,
+) -> Summary:
+    """Do what `abstats backfill --no-prefect` does. Raises RunFailedError if some of it failed."""
+    days = _date(to_date), _date(from_date)
+    return _execute(
+        config, Request("backfill", *days, _names(experiments), final_only, force, dry_run)
+    )
+
+
+def results(
+    config: str | Path | None = None,
+    table: str = "latest_results",
+    *,
+    experiment: str | None = None,
+) -> pl.DataFrame:
+    """A result table or view, for all experiments or for one."""
+    if table not in schema.names():
+        raise AbstatsError(f"There is no table named {table!r}. {suggest(table, schema.names())}")
+    store = Store(load_project(config))
+    if experiment is None:
+        return store.read(table)
+    if "experiment" not in store.read(table, "false").columns:
+        raise AbstatsError(f"{table} has no experiment column. Leave out experiment.")
+    if experiment not in (names := store.read("experiments")["experiment"]):
+        raise AbstatsError(f"There are no results for {experiment!r}. {suggest(experiment, names)}")
+    return store.read(table, "experiment = ?", experiment)
+
+
+def _execute(config: str | Path | None, request: Request) -> Summary:
+    with Run(load_project(config), request) as started:
+        summary = started.finish()
+    if summary.failures and not request.dry_run:
+        raise RunFailedError(summary)
+    return summary
+
+
+def _names(experiments: Sequence[str]) -> Sequence[str]:
+    return [experiments] if isinstance(experiments, str) else experiments
+
+
+def _date(value: date | str | None) -> date | None:
+    if not isinstance(value, str):
+        return value.date() if isinstance(value, datetime) else value
+    try:
+        return date.fromisoformat(value)
+    except ValueError:
+        raise AbstatsError(f"{value!r} is not a date such as 2026-03-01.") from None

@@ -1,0 +1,3 @@
+"""The commands for designing experiments: plan and aa."""
+
+COMMANDS = ()

@@ -1,0 +1,192 @@
+"""The commands that compute: demo, check, run, backfill and serve."""
+
+import os
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from abstats.cli import common
+from abstats.cli.common import FAILED, PARTLY_FAILED, Config, complain, date_option
+from abstats.errors import RunFailedError
+
+if TYPE_CHECKING:
+    from abstats.config.project import Project
+    from abstats.pipeline.run import Summary
+    from abstats.plan.request import Request
+
+Experiments = Annotated[
+    list[str] | None,
+    typer.Option("--experiment", metavar="NAME", help="Only this experiment. May be repeated."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the plan, and write nothing.")]
+NoPrefect = Annotated[
+    bool, typer.Option("--no-prefect", help="Run the same stages without Prefect.")
+]
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to put it.")] = Path(
+        "abstats-demo"
+    ),
+    no_prefect: NoPrefect = False,
+) -> None:
+    """Make a demo shop, run the nightly flow on it, and write the report.
+
+    \b
+    Example:
+      abstats demo && cd abstats-demo && abstats show one_page_checkout
+    """
+    from abstats.demo.project import make_demo
+    from abstats.plan.request import Request
+    from abstats.report.show import print_overview
+    from abstats.report.terminal import say
+    from abstats.warehouse.store import Store
+
+    config, truths = make_demo(folder)
+    project = common.project(config)
+    say(f"Made a shop with five experiments in {project.warehouse}.")
+    _execute(project, Request("run"), no_prefect)
+    say("")
+    print_overview(Store(project).newest(("decisions", "results", "checks")), truths)
+    say("")
+    say(f"Next: abstats show one_page_checkout --config {folder / config.name}")
+
+
+def check(config: Config = None) -> None:
+    """Check the config against the warehouse.
+
+    \b
+    Example:
+      abstats check --config analytics/abstats.toml
+    """
+    project = common.project(config)
+
+    from abstats.pipeline.check import check_project
+    from abstats.report.summary import counted
+
+    found = check_project(project)
+    for prefix, messages in (("warning: ", found.warnings), ("error: ", found.errors)):
+        for message in messages:
+            named = message.startswith(str(project.path))
+            complain(message if named else f"{project.path}: {message}", prefix)
+    if found.errors:
+        raise typer.Exit(FAILED)
+    size = f"{counted(found.experiments, 'experiment')} and {counted(found.metrics, 'metric')}"
+    print(f"{project.path.name} is ok: {size} fit the warehouse.")
+
+
+def run(
+    day: Annotated[date | None, date_option("--date", "The last day. Default: yesterday.")] = None,
+    experiments: Experiments = None,
+    dry_run: DryRun = False,
+    no_prefect: NoPrefect = False,
+    config: Config = None,
+) -> None:
+    """Bring live experiments up to date, and write the report.
+
+    \b
+    Examples:
+      abstats run
+      abstats run --date 2026-03-14 --experiment new_checkout --dry-run
+    """
+    project = common.project(config)
+
+    from abstats.plan.request import Request
+
+    _execute(
+        project, Request("run", day, experiments=experiments or (), dry_run=dry_run), no_prefect
+    )
+
+
+def backfill(
+    first: Annotated[
+        date | None, date_option("--from", "The first day. Default: the start.")
+    ] = None,
+    last: Annotated[date | None, date_option("--to", "The last day. Default: yesterday.")] = None,
+    experiments: Experiments = None,
+    final_only: Annotated[
+        bool, typer.Option("--final-only", help="Only each experiment's last day in the range.")
+    ] = False,
+    force: Annotated[bool, typer.Option("--force", help="Recompute what looks fresh.")] = False,
+    dry_run: DryRun = False,
+    no_prefect: NoPrefect = False,
+    config: Config = None,
+) -> None:
+    """Compute the missing and stale days of all experiments, past ones too.
+
+    \b
+    Examples:
+      abstats backfill --final-only
+      abstats backfill --from 2026-03-01 --to 2026-03-31 --force
+    """
+    project = common.project(config)
+
+    from abstats.plan.request import Request
+
+    request = Request("backfill", last, first, experiments or (), final_only, force, dry_run)
+    _execute(project, request, no_prefect)
+
+
+def serve(
+    cron: Annotated[
+        str, typer.Option(help="When to run, in the config's time zone.")
+    ] = "0 4 * * *",
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The server's port, without PREFECT_API_URL.")
+    ] = 4200,
+    name: Annotated[str, typer.Option(help="The deployments' name.")] = "abstats",
+    config: Config = None,
+) -> None:
+    """Run the nightly flow on a schedule, until stopped. Needs no work pool or server.
+
+    \b
+    Example:
+      abstats serve --cron "30 5 * * *"
+    """
+    project = common.project(config)
+
+    from abstats.flows.serve import serve_project
+
+    serve_project(project, cron, port, name)
+
+
+def _execute(project: "Project", request: "Request", no_prefect: bool) -> None:
+    from abstats.pipeline.run import Run
+
+    with common.progress("Experiments") as watcher, Run(project, request) as started:
+        started.watchers.append(watcher)
+        if no_prefect or request.dry_run:
+            summary = started.finish()
+        else:
+            # The flow run keeps its full log. Here, errors are messages rather than tracebacks.
+            os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+            from abstats.flows.launch import launch
+
+            try:
+                summary = launch(started)
+            except RunFailedError as error:
+                summary = error.summary
+    _print_summary(summary, request.dry_run)
+    if summary.status != "completed":
+        raise typer.Exit(PARTLY_FAILED if summary.status == "partial" else FAILED)
+
+
+def _print_summary(summary: "Summary", dry_run: bool) -> None:
+    from abstats.report.summary import headline, work_lines
+    from abstats.report.terminal import print_table, say
+
+    lines = work_lines(summary.work)
+    if not dry_run:
+        lines = [line for line in lines if line[3] != "computed"]
+    if lines:
+        print_table(["experiment", "days", "what", "outcome", "reason"], lines)
+    say(headline(summary, planned=dry_run))
+    if summary.report:
+        say(f"Report: {summary.report / 'index.html'}")
+    for failure in summary.failures:
+        complain(failure)
+
+
+COMMANDS = (demo, check, run, backfill, serve)

@@ -1,0 +1,3 @@
+"""The commands for a first result: init and analyze."""
+
+COMMANDS = ()

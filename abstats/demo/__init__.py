@@ -1,0 +1,1 @@
+"""A made-up shop whose experiments have known effects."""

@@ -1,0 +1,152 @@
+"""Simulating the shop: its visitors, their orders, and what each treatment does to them."""
+
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from abstats.arrays import Array, Floats, Ints
+from abstats.config.calendar import DAY, to_day
+
+DAYS = 56
+STARTS = {
+    "one_page_checkout": 28,
+    "recommendations": 30,
+    "rounded_buttons": 38,
+    "autoplay_video": 40,
+    "ad_creative": 42,
+}
+Truths = dict[tuple[str, str], float]  # the lift in the primary metric, by experiment and variant
+
+_SEED = 1
+_USERS = 60_000
+_STAFF = 150
+_DEVICES = 45_000
+_CLICK_RATES = {"control": 0.030, "discount": 0.039, "lifestyle": 0.031}
+_COUNTRIES = np.array(["US", "Deutschland", "대한민국", "日本", "Brasil"])
+_MINUTE = 60_000_000
+
+
+class _Shop:
+    """Arrays are by visit, in order of time, unless they are about users."""
+
+    def __init__(self, first_day: date) -> None:
+        rng = self.rng = np.random.default_rng(_SEED)
+        self.origin = to_day(first_day) * DAY
+        self.mobile = rng.random(_USERS) < 0.6
+        self.country = rng.choice(_COUNTRIES, _USERS, p=[0.4, 0.2, 0.2, 0.1, 0.1])
+        joined = np.where(rng.random(_USERS) < 0.15, rng.uniform(0, DAYS, _USERS), 0)
+        user = np.repeat(
+            np.arange(_USERS), rng.poisson(rng.gamma(0.9, 0.5, _USERS) * (DAYS - joined))
+        )
+        days = rng.uniform(joined[user], DAYS)
+        order = np.argsort(days)
+        self.user, self.time = user[order], (days[order] * DAY).astype(np.int64)
+        self.exposures: list[pl.DataFrame] = []
+
+    def by_user(self, values: Array) -> Array:
+        return values[self.user]
+
+    def stamp(self, time: Ints) -> pl.Series:
+        return pl.Series(time + self.origin).cast(pl.Datetime("us"))
+
+    def expose(self, name: str, share: float) -> tuple[Array, Floats]:
+        """Enrol a share of users. Returns the treated visits, and each one's days since entry."""
+        enrolled, treated = self.rng.random(_USERS) < share, self.rng.random(_USERS) < 0.5
+        inside = self.by_user(enrolled) & (self.time >= STARTS[name] * DAY)
+        users, first = np.unique(self.user[inside], return_index=True)
+        entry = np.zeros(_USERS, np.int64)
+        entry[users] = self.time[inside][first]
+        logged = inside & (
+            (self.time == self.by_user(entry)) | (self.rng.random(len(inside)) < 0.1)
+        )
+        who = self.user[logged]
+        rows = {
+            "experiment": name,
+            "user_id": who + 1,
+            "variant": np.where(treated[who], "treatment", "control"),
+            "exposed_at": self.stamp(self.time[logged]),
+            "platform": np.where(self.mobile[who], "mobile", "desktop"),
+            "country": self.country[who],
+        }
+        self.exposures.append(pl.DataFrame(rows))
+        return inside & self.by_user(treated), (self.time - self.by_user(entry)) / DAY
+
+
+def simulate(first_day: date) -> tuple[dict[str, pl.DataFrame], Truths]:
+    shop = _Shop(first_day)
+    rng, size, truths = shop.rng, len(shop.user), {}
+
+    def treat(name: str, expected: Floats, treated: Array, lift: Floats | float) -> Floats:
+        gain = expected * lift * treated
+        truths[name, "treatment"] = float(gain.sum() / expected[treated].sum())
+        return expected + gain
+
+    buying = shop.by_user(rng.beta(1.2, 16, _USERS))
+    minutes = shop.by_user(rng.lognormal(1.5, 0.6, _USERS))
+    load = shop.by_user(rng.lognormal(6.6, 0.25, _USERS) * np.where(shop.mobile, 1.3, 1))
+
+    treated, _ = shop.expose("one_page_checkout", 0.8)  # a win, mostly on phones
+    on_phone = shop.by_user(shop.mobile)
+    buying = treat("one_page_checkout", buying, treated, np.where(on_phone, 0.24, 0.02))
+    treated, age = shop.expose("autoplay_video", 0.5)  # a loss, once the novelty wears off
+    minutes = treat("autoplay_video", minutes, treated, 0.25 * np.exp(-age / 2) - 0.14)
+    load = load * (1 + 0.15 * treated)
+    treated, _ = shop.expose("recommendations", 0.9)  # too small to see without CUPED
+    minutes = treat("recommendations", minutes, treated, 0.025)
+    treated, _ = shop.expose("rounded_buttons", 0.7)  # nothing at all
+    buying = treat("rounded_buttons", buying, treated, 0.0)
+
+    draw = rng.random(size)
+    bought = np.flatnonzero((draw < buying) & (shop.time < DAYS * DAY - 5 * _MINUTE))
+    basket = shop.by_user(rng.lognormal(3.4, 0.4, _USERS))[bought]
+    troubled = np.flatnonzero(rng.random(size) < 0.01)
+    tickets = {"user_id": shop.user[troubled] + 1, "day": shop.stamp(shop.time[troubled]).dt.date()}
+    tables: dict[str, dict[str, Any]] = {
+        "visits": {
+            "user_id": shop.user + 1,
+            "started_at": shop.stamp(shop.time),
+            "minutes": (minutes * rng.gamma(4, 0.25, size)).round(1),
+            "load_ms": (load * rng.lognormal(0, 0.35, size)).astype(np.int32),
+            "carted": draw < buying + 0.12,
+        },
+        "orders": {
+            "user_id": shop.user[bought] + 1,
+            "ordered_at": shop.stamp(shop.time[bought] + (9 * 60 + 4) * _MINUTE),  # in Seoul
+            "amount": (basket * rng.lognormal(0, 0.6, len(bought))).round(2),
+            "status": np.where(rng.random(len(bought)) < 0.03, "void", "paid"),
+        },
+        "staff": {"user_id": np.arange(_STAFF) + 1},
+    }
+    frames = {name: pl.DataFrame(columns) for name, columns in tables.items()}
+    frames["daily_tickets"] = (
+        pl.DataFrame(tickets).group_by(pl.all(), maintain_order=True).len("tickets")
+    )
+    shown, frames["ad_events"] = _advertise(shop, truths)
+    frames["exposures"] = pl.concat([*shop.exposures, shown], how="diagonal").sort("exposed_at")
+    return frames, truths
+
+
+def _advertise(shop: _Shop, truths: Truths) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Exposures and events of devices that each see one of three ads once."""
+    rng, rates = shop.rng, np.array(list(_CLICK_RATES.values()))
+    time = np.sort(rng.integers(STARTS["ad_creative"] * DAY, DAYS * DAY - _MINUTE, _DEVICES))
+    arm = rng.integers(0, len(rates), _DEVICES)
+    for variant, rate in list(_CLICK_RATES.items())[1:]:
+        truths["ad_creative", variant] = rate / _CLICK_RATES["control"] - 1
+    shown = pl.DataFrame(
+        {
+            "experiment": "ad_creative",
+            "device_id": [f"d-{number:012x}" for number in rng.integers(0, 2**48, _DEVICES)],
+            "variant": np.array(list(_CLICK_RATES))[arm],
+            "exposed_at": shop.stamp(time),
+            "platform": np.where(rng.random(_DEVICES) < 0.7, "mobile", "desktop"),
+            "country": rng.choice(_COUNTRIES, _DEVICES),
+        }
+    )
+    views = shown.select("device_id", happened_at="exposed_at", event=pl.lit("view"))
+    clicks = views.filter(rng.random(_DEVICES) < rates[arm]).with_columns(
+        pl.col("happened_at") + pl.duration(seconds=20), event=pl.lit("click")
+    )
+    return shown, pl.concat([views, clicks]).sort("happened_at")

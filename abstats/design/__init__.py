@@ -1,0 +1,1 @@
+"""Sizing experiments, and testing metrics on re-randomised units."""

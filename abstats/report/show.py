@@ -1,0 +1,78 @@
+"""`abstats show`: stored results, for all experiments or for one."""
+
+from collections.abc import Mapping
+from datetime import date
+
+import polars as pl
+
+from abstats.errors import AbstatsError, suggest
+from abstats.report import text
+from abstats.report.summary import counted
+from abstats.report.terminal import decision_cell, print_checks, print_results, print_table, say
+from abstats.warehouse.store import Store
+
+
+def show(store: Store, experiment: str | None = None, day: date | None = None) -> None:
+    tables = store.newest(("decisions", "results", "checks"), day)
+    if experiment is None:
+        print_overview(tables)
+        return
+    names = tables["decisions"]["experiment"]
+    if experiment not in names:
+        by = f" up to {day}" if day else ""
+        raise AbstatsError(
+            f"There are no results for {experiment!r}{by}. {suggest(experiment, names)}"
+        )
+    decisions, results, checks = (
+        t.filter(pl.col("experiment") == experiment) for t in tables.values()
+    )
+    decision = decisions.row(0, named=True)
+    say(f"{experiment}, as of {decision['as_of']}: {decision_cell(decision).plain}", "bold")
+    say(decision["reason"])
+    if decision["days_remaining"]:
+        say(f"About {counted(decision['days_remaining'], 'more day')}.")
+    print_checks(checks)
+    say("")
+    metrics = {row["metric"]: row for row in store.read("metrics").iter_rows(named=True)}
+    # Every metric for everyone, and the primary by segment too.
+    print_results(
+        results.filter((pl.col("dimension") == "all") | (pl.col("role") == "primary")), metrics
+    )
+    say("Intervals and p-values are corrected for reading them every night.", "dim")
+
+
+def print_overview(
+    tables: Mapping[str, pl.DataFrame], truths: Mapping[tuple[str, str], float] | None = None
+) -> None:
+    """`truths` has the true lift by experiment and variant, where it is known."""
+    primary = tables["results"].filter(
+        pl.col("dimension") == "all", pl.col("role") == "primary", ~pl.col("is_control")
+    )
+    troubled = tables["checks"].filter(pl.col("status") != "ok")
+    lines = []
+    for decision in tables["decisions"].sort("experiment").iter_rows(named=True):
+        own = pl.col("experiment") == decision["experiment"]
+        checks = ", ".join(troubled.filter(own)["check_name"].unique().sort())
+        rows = primary.filter(own).sort("variant").to_dicts() or [dict.fromkeys(primary.columns)]
+        for position, row in enumerate(rows):
+            first, truth = position == 0, (truths or {}).get((row["experiment"], row["variant"]))
+            saved = row["variance_reduction"] if row["cuped"] != "off" else None
+            lines.append(
+                [
+                    first and decision["experiment"],
+                    first and not truths and decision["as_of"],
+                    first and row["metric"],
+                    row["variant"],
+                    truths and text.lift(truth),
+                    text.lift(row["lift"]),
+                    text.interval(row["sequential_lift_lower"], row["sequential_lift_upper"]),
+                    text.chance(row["chance_to_beat_control"]),
+                    text.MISSING if saved is None else f"{max(saved, 0):.0%}",
+                    first and decision_cell(decision),
+                    first and checks,
+                ]
+            )
+    numbers = ["true lift", "lift", "interval", "chance to beat", "CUPED saves"]
+    print_table(
+        ["experiment", "as of", "metric", "variant", *numbers, "decision", "checks"], lines, numbers
+    )

@@ -1,0 +1,117 @@
+"""Results in a terminal. Every cell is a Text, so that no name is read as markup."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import polars as pl
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from abstats.report import text
+from abstats.report.text import printable
+
+_COLOURS = {
+    "ship": "green",
+    "do_not_ship": "red",
+    "invalid": "red",
+    "fail": "red",
+    "warn": "yellow",
+}
+_PIPED_WIDTH = 240
+
+Row = Mapping[str, Any]
+
+
+def console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH, highlight=False)
+
+
+def say(message: object, style: str = "") -> None:
+    console().print(Text(printable(message), style), soft_wrap=not sys.stdout.isatty())
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()
+) -> None:
+    """`right` names the columns of numbers. A column with nothing in it is left out."""
+    cells = [[c if isinstance(c, Text) else Text(printable(c or "")) for c in row] for row in rows]
+    shown = [i for i in range(len(headers)) if any(row[i].plain for row in cells)]
+    style = box.SIMPLE_HEAD if sys.stdout.isatty() else None
+    table = Table(box=style, pad_edge=False, show_edge=False, collapse_padding=style is not None)
+    for i in shown:
+        justify: Any = "right" if headers[i] in right else "left"
+        table.add_column(Text(headers[i]), justify=justify, overflow="fold")
+    for row in cells:
+        table.add_row(*(row[i] for i in shown))
+    out = console()
+    with out.capture() as captured:
+        out.print(table)
+    sys.stdout.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+
+
+def decision_cell(row: Row) -> Text:
+    words = row["decision"].replace("_", " ") + (f" {row['variant']}" if row["variant"] else "")
+    return Text(printable(words), _COLOURS.get(row["decision"], ""))
+
+
+def print_results(
+    results: pl.DataFrame, metrics: Mapping[str, Row], *, nightly: bool = True
+) -> None:
+    """One experiment's rows on one day. `metrics` has each one's label, format and type."""
+    ends = (
+        ("sequential_lift_lower", "sequential_lift_upper")
+        if nightly
+        else ("lift_lower", "lift_upper")
+    )
+    role = pl.col("role").cast(pl.Enum(["primary", "guardrail", "secondary"]))
+    order: list[pl.Expr | str] = [
+        pl.col("dimension") != "all",
+        "dimension",
+        role,
+        "metric",
+        "segment",
+        ~pl.col("is_control"),
+    ]
+    lines = []
+    for row in results.sort(*order, "variant").iter_rows(named=True):
+        metric, treated = metrics.get(row["metric"], {}), not row["is_control"]
+        notes = [
+            "significant" if row["significant"] else None,
+            row["guardrail_status"] and f"guardrail {row['guardrail_status']}",
+            None if row["status"] == "ok" else row["status"].replace("_", " "),
+        ]
+        form = metric.get("format"), metric.get("type")
+        compared = [
+            text.number(row["effect"], *form),
+            text.lift(row["lift"]),
+            text.interval(*(row[end] for end in ends)),
+            text.p_value(row["corrected_p_value" if nightly else "p_value"]),
+            text.chance(row["chance_to_beat_control"]),
+        ]
+        lines.append(
+            [
+                "" if treated else metric.get("label") or row["metric"],
+                ""
+                if treated or row["dimension"] == "all"
+                else f"{row['dimension']} = {row['segment']}",
+                row["variant"],
+                text.MISSING if row["units"] is None else f"{row['units']:,}",
+                text.number(row["mean"], *form),
+                *(compared if treated else [""] * len(compared)),
+                ", ".join(filter(None, notes)),
+            ]
+        )
+    numbers = ["units", "mean", "effect", "lift", "interval", "p", "chance to beat"]
+    print_table(["metric", "segment", "variant", *numbers, "note"], lines, numbers)
+
+
+def print_checks(checks: pl.DataFrame) -> None:
+    for row in checks.filter(pl.col("status") != "ok").sort("status").iter_rows(named=True):
+        subject = "" if row["subject"] == "all" else f" ({row['subject']})"
+        say(
+            f"{row['status']}: {row['check_name']}{subject}: {row['message']}",
+            _COLOURS[row["status"]],
+        )

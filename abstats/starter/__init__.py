@@ -1,0 +1,1 @@
+"""Guessing a first config from the tables in a warehouse."""

@@ -1,0 +1,51 @@
+"""The flows and their parameters."""
+
+from datetime import date
+
+from prefect import flow, runtime
+
+from abstats.config.project import load_project
+from abstats.pipeline.run import Summary
+from abstats.plan.request import Request
+
+from .tasks import execute
+
+
+@flow(name="abstats-nightly", persist_result=False)
+def nightly(
+    config: str | None = None, as_of: date | None = None, experiments: list[str] | None = None
+) -> Summary:
+    """Bring every live experiment's results up to date, and draw the report.
+
+    Args:
+        config: The full path of abstats.toml.
+        as_of: The last day to compute. By default, the day before the run was scheduled for.
+        experiments: Only these experiments.
+    """
+    project = load_project(config)
+    # A run can start late, or a second early, so the clock may show another day than was meant.
+    day = as_of or project.calendar.yesterday(runtime.flow_run.scheduled_start_time)
+    return execute(project, Request("run", day, experiments=experiments or ()))
+
+
+@flow(name="abstats-backfill", persist_result=False)
+def backfill(
+    config: str | None = None,
+    from_date: date | None = None,
+    to_date: date | None = None,
+    experiments: list[str] | None = None,
+    final_only: bool = False,
+    force: bool = False,
+) -> Summary:
+    """Compute the missing and stale days of all experiments, past ones too.
+
+    Args:
+        config: The full path of abstats.toml.
+        from_date: The first as-of day. By default, each experiment's start.
+        to_date: The last as-of day. By default, yesterday.
+        experiments: Only these experiments.
+        final_only: Only each experiment's last day in the range.
+        force: Compute again what looks fresh.
+    """
+    request = Request("backfill", to_date, from_date, experiments or (), final_only, force)
+    return execute(load_project(config), request)
