@@ -21,6 +21,7 @@ from abstats.warehouse.reader import Warehouse
 
 DAYS_PER_JOB = 100
 _SHARD_BYTES = 40_000_000
+_KEPT_SHARE = 0.25  # of the memory limit, for shards; the rest of them wait on disk
 _SHARD_UNIT_DAYS = 3_000_000  # in one job: its arrays by unit and day must stay small too
 _NARROW = 20  # source rows for each exposure row, past which DuckDB filters faster than we can
 
@@ -98,7 +99,7 @@ class LocalShards:
         threads = min(_cores(), max(warehouse.memory // (15 * _SHARD_BYTES), 1))
         self._pool = ThreadPoolExecutor(threads, "abstats")
         count = -(-extract.shards // extract.parts)
-        builder = ShardBuilder(count, layout.clock, warehouse.memory // 4, self._pool)
+        builder = ShardBuilder(count, layout.clock, int(warehouse.memory * _KEPT_SHARE), self._pool)
         dates = np.array([reading.bounds(e, extract.daily, warehouse) for e in extract.experiments])
         try:
             excluded = reading.read_excluded(warehouse, extract)

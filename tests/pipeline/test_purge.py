@@ -1,0 +1,99 @@
+"""Results outlive their sources."""
+
+import polars as pl
+import pytest
+
+from tests.kit import ORDERS, START, at, day
+
+
+@pytest.fixture
+def shop(shop):
+    shop.populate()
+    shop.sql("create table visits as from orders")
+    shop.config["sources"]["visits"] = ORDERS | {"table": "visits"}
+    shop.config["metrics"]["visits"] = {"type": "mean", "source": "visits"}
+    shop.config["defaults"]["metrics"] = ["revenue", "visits"]
+    shop.run(4)
+    return shop
+
+
+def history(shop, metric="revenue"):
+    rows = shop.table("results", metric=metric).filter(pl.col("as_of") <= day(4))
+    return rows.sort("as_of", "variant")
+
+
+@pytest.mark.parametrize(
+    "purge",
+    [
+        f"\"at\" < '{at(-20)}'",
+        f"\"at\" < '{at(-27.5)}'",  # part of one needed day
+        f"\"at\" < '{at(2)}' and user_id % 50 > 0",  # some rows are on legal hold
+        "true",
+    ],
+)
+def test_purged_rows_keep_their_results_even_under_force(shop, purge):
+    before = history(shop)
+    shop.sql(f"delete from orders where {purge}")
+    summary = shop.backfill(5, force=True)
+    assert history(shop).equals(before)
+    assert set(summary.work.filter(metric="revenue")["status"]) == {"kept", "source_expired"}
+    assert [(r["status"], r["mean"]) for r in shop.arms().values()] == [
+        ("source_expired", None)
+    ] * 2
+    assert shop.arms("visits")["b"]["status"] == "ok"
+    assert shop.decision()["decision"] == "invalid"
+
+
+def test_purged_exposures_keep_every_table(shop):
+    before = shop.snapshot()
+    shop.sql('delete from exposures where "at" < ?', at(2))
+    shop.backfill(4, force=True)
+    assert all(rows.equals(before[name]) for name, rows in shop.snapshot().items())
+    shop.run(5)
+    assert shop.arms("visits")["b"]["status"] == "source_expired"
+
+
+def test_a_purge_of_days_that_nothing_needs_changes_nothing(shop):
+    shop.config["defaults"]["pre_period_days"] = 7
+    shop.run(4)
+    shop.sql('delete from orders where "at" < ?', at(-10))
+    shop.run(5)
+    assert shop.arms()["b"]["status"] == "ok"
+
+
+def test_config_edits_after_a_purge_lose_nothing(shop):
+    before = history(shop).drop("role", "corrected_p_value")
+    shop.sql('delete from orders where "at" < ?', at(1))
+    shop.config["sources"]["sales"] = shop.config["sources"].pop("orders")
+    shop.config["metrics"]["revenue"]["source"] = "sales"
+    shop.backfill(4)
+    shop.config["experiments"]["test"]["start_date"] = day(2)
+    shop.backfill(4)
+    shop.config["experiments"]["test"]["start_date"] = START
+    shop.config["defaults"]["metrics"] = ["visits"]
+    shop.backfill(4)
+    assert history(shop).drop("role", "corrected_p_value").equals(before)
+
+
+def test_restored_rows_bring_expired_days_back(shop):
+    shop.sql('create table archive as from orders where "at" < ?', at(-10))
+    shop.sql('delete from orders where "at" < ?', at(-10))
+    shop.run(5)
+    shop.sql("insert into orders from archive")
+    assert shop.run(5).work.select("from_day", "reason").rows() == [(day(5), "was source_expired")]
+    assert shop.arms()["b"]["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        ("orders", f"\"at\"::date = '{day(2)}'"),  # a bad load in the middle
+        ("orders", "user_id % 20 = 0"),  # people who asked to be forgotten
+        ("exposures", '"at" = (select min("at") from exposures)'),  # a tester
+    ],
+)
+def test_other_deletions_are_corrections(shop, table, rows):
+    before = history(shop)
+    shop.sql(f"delete from {table} where {rows}")
+    assert set(shop.run(4).work["status"]) == {"computed"}
+    assert not history(shop)["mean"].equals(before["mean"])

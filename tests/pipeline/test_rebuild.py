@@ -1,0 +1,168 @@
+"""After any history of loads, corrections, edits and runs, results equal a rebuild from nothing."""
+
+import contextlib
+import os
+import random
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+from abstats import RunFailedError
+from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, Shop, assert_same, at, day, times
+
+UNITS = 300
+SEEDS = range(int(os.environ.get("ABSTATS_TEST_SEEDS", "3")))
+METRICS = {
+    "revenue": REVENUE,
+    "orders": {"type": "mean", "source": "orders"},
+    "capped": REVENUE | {"cap_quantile": 0.9},
+    "basket": {"type": "ratio", "numerator": "revenue", "denominator": "orders"},
+    "returned": {"type": "proportion", "source": "visits", "delay_days": 1, "window_days": 2},
+    "typical": {"type": "quantile", "source": "visits", "value": "amount", "quantile": 0.5},
+}
+
+
+class World:
+    def __init__(self, folder, seed):
+        self.rng, self.random, self.today = np.random.default_rng(seed), random.Random(seed), 1
+        self.shop = shop = Shop(folder, results="results.duckdb")
+        shop.config["exposures"]["dimensions"] = ["country"]
+        shop.config["sources"]["visits"] = ORDERS | {"table": "visits"}
+        shop.config["metrics"] = {name: dict(keys) for name, keys in METRICS.items()}
+        shop.config["defaults"] |= {"metrics": list(METRICS), "exclude_units": "from staff"}
+        shop.config["experiments"] = {"one": {"start_date": START}, "two": {"start_date": day(1)}}
+        shop.load("staff", {"user_id": [0]})
+        self.events(-32, 2, 3000)
+        self.exposures(0, 2, 300)
+
+    def events(self, start, stop, count):
+        for table in ("orders", "visits"):
+            rows = {
+                "user_id": self.rng.integers(0, UNITS, count),
+                "at": times(self.rng.uniform(start, stop, count)),
+                "amount": self.rng.gamma(2, 10, count),
+            }
+            self.shop.load(table, rows)
+
+    def exposures(self, start, stop, count):
+        units, names = self.rng.integers(0, UNITS, count), self.rng.integers(0, 2, count)
+        arms = (units >> names) % 2 ^ (self.rng.random(count) < 0.02)
+        rows = {
+            "experiment": np.array(["one", "two"])[names],
+            "user_id": units,
+            "variant": np.array(["a", "b"])[arms],
+            "at": times(self.rng.uniform(start, stop, count)),
+            "country": self.rng.choice(["KR", "US"], count),
+        }
+        self.shop.load("exposures", rows)
+
+    def next_day(self):
+        self.today += 1
+        self.events(self.today, self.today + 1, 90)
+        self.exposures(self.today, self.today + 1, 60)
+
+    def late_rows(self):
+        self.random.choice([self.events, self.exposures])(-3, self.today + 1, 2)
+
+    def correct(self):
+        table, change = self.random.choice(
+            [
+                ("orders", "amount = amount * 2"),
+                ("visits", "user_id = user_id + 1"),
+                ("visits", '"at" = "at" - interval 20 hour'),
+                ("exposures", "country = 'JP'"),
+                ("exposures", "variant = 'c'"),
+                ("exposures", "user_id = null"),
+            ]
+        )
+        self.shop.sql(f"update {table} set {change} where {self.some_rows()}")
+
+    def delete(self):
+        table = self.random.choice(["orders", "visits", "exposures"])
+        self.shop.sql(f"delete from {table} where {self.some_rows()}")
+
+    def some_rows(self):
+        start = self.random.uniform(0.5, self.today)
+        return f"\"at\" between '{at(start)}' and '{at(start + 0.1)}'"
+
+    def hire(self):
+        self.shop.load("staff", {"user_id": [self.random.randrange(UNITS)]})
+
+    def edit_metric(self):
+        name, keys = self.random.choice(
+            [
+                ("revenue", {"where": f"amount > {self.random.randrange(9)}"}),
+                ("capped", {"cap_quantile": self.random.choice([0.8, 0.95])}),
+                ("orders", {"better": self.random.choice(["higher", "lower"])}),
+                ("returned", {"window_days": self.random.choice([1, 3])}),
+                ("typical", {"value": self.random.choice(["amount", "amount + 1", "missing"])}),
+            ]
+        )
+        self.shop.config["metrics"][name] |= keys
+
+    def edit_experiment(self):
+        choices = {
+            "metrics": [self.random.sample(list(METRICS), 3)],
+            "primary_metric": list(METRICS),
+            "guardrails": [{}, {"orders": 0.5}],
+            "cuped": ["off", "classic", "multi"],
+            "split": [None, {"a": 1, "b": 1}, {"a": 9, "b": 1}],
+            "start_date": [day(0), day(1), at(0.5)],
+            "end_date": [None, day(2), day(self.today)],
+            "planned_days": [None, 2],
+            "where": [None, "country = 'KR'"],
+            "lift_prior": ["flat", {"sd": 0.1}],
+        }
+        key = self.random.choice(list(choices))
+        keys = self.shop.config["experiments"][self.random.choice(["one", "two"])]
+        keys[key] = self.random.choice(choices[key])
+
+    def night(self):
+        with contextlib.suppress(RunFailedError):
+            self.shop.run(self.today)
+
+    def some_backfill(self):
+        last = self.random.randint(0, self.today)
+        options = {flag: self.random.random() < 0.3 for flag in ("force", "final_only")}
+        names = self.random.choice([[], ["one"], ["two"]])
+        first = day(self.random.randint(0, last))
+        with contextlib.suppress(RunFailedError):
+            self.shop.backfill(last, from_date=first, experiments=names, **options)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_results_equal_a_rebuild(tmp_path, seed):
+    world = World(tmp_path / "live", seed)
+    changes = [world.next_day] * 3 + [world.late_rows, world.correct, world.delete, world.hire]
+    changes += [world.edit_metric, world.edit_experiment, world.edit_experiment]
+    for round_number in range(2):
+        for _ in range(3):
+            world.random.choice([world.night, world.night, world.some_backfill])()
+            for change in world.random.sample(changes, 2):
+                change()
+        world.shop.config["metrics"]["typical"]["value"] = "amount"
+        live = world.shop
+        if any(keys.get("end_date") for keys in live.config["experiments"].values()):
+            live.backfill(world.today)  # a nightly run leaves final experiments alone
+        else:
+            live.run(world.today)
+
+        rebuilt = Shop(tmp_path / f"rebuilt{round_number}", **live.config)
+        shutil.copy(live.warehouse, rebuilt.warehouse)
+        rebuilt.backfill(world.today)
+        tables = (*DAY_TABLES, "interactions")
+        assert_same(live.snapshot(tables), rebuilt.snapshot(tables))
+        assert live.backfill(world.today).work.is_empty()
+
+
+def test_a_day_uses_nothing_later(tmp_path):
+    world = World(tmp_path / "live", 7)
+    world.shop.backfill(1)
+    before = world.shop.snapshot()
+    for _ in range(3):
+        world.next_day()
+    world.shop.backfill(world.today, force=True)
+    after = world.shop.snapshot()
+    assert_same(before, {n: rows.filter(pl.col("as_of") <= day(1)) for n, rows in after.items()})
