@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import date
 
 from abstats.percent import percent
 
@@ -60,3 +61,21 @@ def p_value(value: float | None) -> str:
     if value is None:
         return MISSING
     return "<0.0001" if value < 0.0001 else f"{value:.2g}" if value < 0.01 else f"{value:.3f}"
+
+
+def count(value: int | None) -> str:
+    return MISSING if value is None else f"{value:,}"
+
+
+def share(value: float | None) -> str:
+    """A share of a whole. An estimate of one can fall below zero, and shows as none."""
+    return MISSING if value is None else f"{max(value, 0):.0%}"
+
+
+def day(value: date) -> str:
+    return f"{value.day} {value:%b %Y}"
+
+
+def words(code: str) -> str:
+    """A status or a key, such as do_not_ship, as it would start a sentence."""
+    return code.replace("_", " ").capitalize()

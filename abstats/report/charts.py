@@ -1,0 +1,262 @@
+"""Chart specifications for plotly.js, as plain data. charts.js adds the look that they share.
+
+Each function returns None when there is nothing to draw.
+"""
+
+import html
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, NamedTuple
+
+from abstats.report import text
+from abstats.report.densities import curve
+from abstats.report.metrics import Metric, Row
+
+Spec = dict[str, Any]
+Series = Mapping[str, Any]  # one arm of one metric: a list for each column, in order of day
+
+# Okabe and Ito's colours. Dashes and symbols tell the arms apart without them.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_DASHES = ("solid", "dashdot", "longdash", "dot", "longdashdot")
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "star")
+_GREY = "#667085"
+_SMALLEST_P = 1e-10
+_RIDGES = 4
+_LIFT_AXIS = {"tickformat": "+.4~%", "hoverformat": "+.2%", "zeroline": True}
+
+
+class Pen(NamedTuple):
+    name: str
+    colour: str
+    dash: str
+    symbol: str
+
+    def line(self, **more: Any) -> Spec:
+        return {
+            "name": self.name,
+            "legendgroup": self.name,
+            "mode": "lines+markers",
+            "line": {"color": self.colour, "dash": self.dash},
+            "marker": {"symbol": self.symbol},
+        } | more
+
+    def shade(self, **more: Any) -> Spec:
+        return {
+            "legendgroup": self.name,
+            "mode": "none",
+            "fill": "toself",
+            "fillcolor": f"{self.colour}2b",
+            "showlegend": False,
+            "hoverinfo": "skip",
+        } | more
+
+
+Pens = Mapping[str, Pen]
+
+_BEFORE = Pen("Without CUPED", _GREY, "dash", "circle-open")
+_AFTER = Pen("With CUPED", _COLOURS[0], "solid", "circle")
+
+
+def label(name: str) -> str:
+    """Text in which plotly finds no tags, entities or %{templates}."""
+    return html.escape(text.printable(name), quote=False).replace("%", "&#37;")
+
+
+def pens(rows: Iterable[Row]) -> Pens:
+    """A look for each variant, the same in all of a page's charts."""
+    arms = {row["variant"]: row["is_control"] for row in rows if row["variant"] is not None}
+    found = {name: Pen(label(name), _GREY, "dash", "circle-open") for name in arms if arms[name]}
+    for i, name in enumerate(sorted(arms.keys() - found.keys())):
+        looks = (choices[i % len(choices)] for choices in (_COLOURS, _DASHES, _SYMBOLS))
+        found[name] = Pen(label(name), *looks)
+    return found
+
+
+def posteriors(metric: Metric, pens: Pens) -> Spec | None:
+    curves = [(pens[row["variant"]], c) for row in metric.arms if (c := curve(row))]
+    top = max((max(c.heights) for _, c in curves), default=0)
+    data = []
+    for pen, (start, step, heights, hdi) in curves:
+        y = [round(1000 * height / top) for height in heights]
+        line = {"color": pen.colour, "dash": pen.dash, "shape": "spline"}
+        data += [
+            pen.shade(x0=start + hdi.start * step, dx=step, y=y[hdi], fill="tozeroy"),
+            pen.line(x0=start, dx=step, y=y, mode="lines", line=line, hoverinfo="x+name"),
+        ]
+    axes = {"xaxis": _value_axis(metric), "yaxis": {"visible": False, "rangemode": "tozero"}}
+    return _spec(data, **axes, hovermode="closest")
+
+
+def narrowing(metric: Metric, series: Sequence[Series], pens: Pens) -> Spec | None:
+    """Posteriors on a few days, each measured from control's, since a cumulative mean drifts."""
+    by_day: dict[str, list[Row]] = {}
+    for arm in series:
+        for at, day in enumerate(arm["as_of"]):
+            if arm["hdi_lower"][at] is not None and arm["hdi_lower"][at] < arm["hdi_upper"][at]:
+                row = {name: v[at] if isinstance(v, list) else v for name, v in arm.items()}
+                by_day.setdefault(day, []).append(row)
+    days = sorted(day for day, rows in by_day.items() if rows[0]["is_control"])
+    if len(days) < 2:
+        return None
+    # Intervals shrink with the root of time, so days are picked in equal ratios.
+    first = min(2, len(days) - 1)
+    ratio = (len(days) / first) ** (1 / (_RIDGES - 1))
+    days = sorted({days[round(first * ratio**i) - 1] for i in range(_RIDGES)}, reverse=True)
+    relative = all(by_day[day][0]["posterior_mean"] for day in days)
+    data, named = [], set()
+    for level, day in enumerate(days):
+        centre = by_day[day][0]["posterior_mean"]
+        unit = abs(centre) if relative else 1
+        curves = [(pens[row["variant"]], c) for row in by_day[day] if (c := curve(row))]
+        top = max((max(c.heights) for _, c in curves), default=0)
+        for pen, (start, step, heights, hdi) in curves:
+            x0, dx = (start - centre) / unit, step / unit
+            y = [round(level + 0.85 * height / top, 3) for height in heights]
+            x = [x0 + dx * i for i in range(hdi.start, hdi.stop)]
+            outline = pen.line(x0=x0, dx=dx, y=y, mode="lines", hoverinfo="x+name")
+            data += [
+                pen.shade(x=[x[0], *x, x[-1]], y=[level, *y[hdi], level]),
+                outline | {"showlegend": pen.name not in named},
+            ]
+            named.add(pen.name)
+    ticks = [text.day(date.fromisoformat(day)).rsplit(" ", 1)[0] for day in days]
+    return _spec(
+        data,
+        xaxis=(_LIFT_AXIS if relative else {}) | _title("Distance from control's mean that day"),
+        yaxis={"tickvals": list(range(len(days))), "ticktext": ticks},
+        hovermode="closest",
+    )
+
+
+def lift_by_day(series: Sequence[Series], pens: Pens) -> Spec | None:
+    data, seen = [], [0.0]
+    for arm in _having(series, "lift"):
+        pen = pens[arm["variant"]]
+        ends = arm["sequential_lift_lower"], arm["sequential_lift_upper"]
+        bounded = [day for day in zip(arm["as_of"], *ends, strict=True) if None not in day]
+        line = pen.line(x=arm["as_of"], y=arm["lift"])
+        if len(bounded) > 1:
+            x, lower, upper = zip(*bounded, strict=True)
+            data.append(pen.shade(x=x + x[::-1], y=lower + upper[::-1]))
+        else:
+            line["error_y"] = _error_bars(arm["lift"], *ends)
+        data.append(line)
+        # The first days' intervals can be a hundred times the last's, and run off the chart.
+        seen += [end for day in bounded[len(bounded) // 3 :] for end in day[1:]]
+        seen += [lift for lift in arm["lift"] if lift is not None]
+    room = 0.1 * (max(seen) - min(seen)) or 0.01
+    yaxis = _LIFT_AXIS | {"range": [min(seen) - room, max(seen) + room]}
+    return _spec(data, xaxis=_day_axis(series), yaxis=yaxis)
+
+
+def chance_by_day(series: Sequence[Series], pens: Pens) -> Spec | None:
+    data = [
+        pens[arm["variant"]].line(x=arm["as_of"], y=arm["chance_to_beat_control"])
+        for arm in _having(series, "chance_to_beat_control")
+    ]
+    yaxis = {"tickformat": ".0%", "hoverformat": ".1%", "range": [-0.04, 1.04], "dtick": 0.25}
+    return _spec(data, xaxis=_day_axis(series), yaxis=yaxis)
+
+
+def p_value_by_day(series: Sequence[Series], pens: Pens, alpha: float) -> Spec | None:
+    arms = _having(series, "p_value")
+    data, least = [], alpha
+    for arm in arms:
+        pen = pens[arm["variant"]]
+        versions = {"raw_p_value": pen._replace(dash="dot", symbol=f"{pen.symbol}-open")}
+        if arm["adjusted"]:
+            versions["p_value"] = pen._replace(dash="solid")
+        for column, own in versions.items():
+            name = (_AFTER if column == "p_value" else _BEFORE).name
+            name = name if len(arms) == 1 else f"{pen.name}, w{name[1:]}"
+            y = [p if p is None or p > _SMALLEST_P else _SMALLEST_P for p in arm[column]]
+            least = min([least, *filter(None, y)])
+            data.append(own._replace(name=name).line(x=arm["as_of"], y=y))
+    decades = math.ceil(-math.log10(least))
+    yaxis = {
+        "type": "log",
+        "range": [-decades * 1.04, decades * 0.04],
+        "dtick": math.ceil(decades / 5),
+        "exponentformat": "power",
+        "hoverformat": ".2g",
+    }
+    rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": alpha, "y1": alpha}
+    rule |= {"line": {"color": _GREY, "width": 1}}
+    return _spec(data, xaxis=_day_axis(series), yaxis=yaxis, shapes=[rule])
+
+
+def since_exposure(series: Sequence[Series], pens: Pens) -> Spec | None:
+    arms = _having(series, "lift")
+    data = [
+        pens[arm["variant"]].line(
+            x=arm["day"],
+            y=arm["lift"],
+            error_y=_error_bars(arm["lift"], arm["lift_lower"], arm["lift_upper"]),
+        )
+        for arm in arms
+    ]
+    days = max((arm["day"][-1] for arm in arms), default=0)
+    xaxis = _title("Days since the unit entered") | {"dtick": days // 8 + 1}
+    return _spec(data, xaxis=xaxis, yaxis=_LIFT_AXIS)
+
+
+def cuped_scatter(metric: Metric, bins: Series | None) -> Spec | None:
+    if not bins or len(bins["x"]) < 2:
+        return None
+    data = [_BEFORE.line(x=bins["x"], y=bins["raw"]), _AFTER.line(x=bins["x"], y=bins["adjusted"])]
+    axis = _value_axis(metric)
+    return _spec(
+        data, xaxis=axis | _title("Before exposure"), yaxis=axis | _title("In the experiment")
+    )
+
+
+def cuped_histogram(metric: Metric, bins: Series | None) -> Spec | None:
+    if not bins:
+        return None
+    data = [
+        {"type": "bar", "name": pen.name, "x": bins["x"], "y": bins[column], "marker": marker}
+        for pen, column, marker in (
+            (_BEFORE, "raw", {"color": "#fff", "line": {"color": _GREY, "width": 1.2}}),
+            (_AFTER, "adjusted", {"color": _AFTER.colour}),
+        )
+    ]
+    yaxis = _title("Share of units") | {"tickformat": ".0%", "hoverformat": ".1%"}
+    return _spec(data, xaxis=_value_axis(metric), yaxis=yaxis)
+
+
+def _spec(data: list[Spec], **layout: Any) -> Spec | None:
+    return {"data": data, "layout": layout} if data else None
+
+
+def _having(series: Sequence[Series], column: str) -> list[Series]:
+    return [arm for arm in series if arm[column].count(None) < len(arm[column])]
+
+
+def _title(words: str) -> Spec:
+    return {"title": {"text": label(words)}}
+
+
+def _value_axis(metric: Metric) -> Spec:
+    rate = {"tickformat": ".4~%", "hoverformat": ".2%"}
+    return _title(metric.label) | (rate if metric.is_rate else {"hoverformat": ",.4~r"})
+
+
+def _day_axis(series: Sequence[Series]) -> Spec:
+    days = max((len(arm["as_of"]) for arm in series), default=0)
+    return {
+        "type": "date",
+        "tickformat": "%-d %b",
+        "tick0": max((arm["as_of"][-1] for arm in series), default=None),
+        "dtick": (days // 5 + 1) * 86_400_000,
+    }
+
+
+def _error_bars(*columns: Sequence[float | None]) -> Spec:
+    """From the values, their lower ends and their upper ends."""
+    arms = [
+        (None, None) if at is None or low is None or high is None else (at - low, high - at)
+        for at, low, high in zip(*columns, strict=True)
+    ]
+    below, above = zip(*arms, strict=True)
+    return {"symmetric": False, "array": above, "arrayminus": below, "thickness": 1, "width": 0}

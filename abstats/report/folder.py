@@ -1,0 +1,47 @@
+"""The report's files: safe names, atomic writes, and no harm to files that are not ours."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from abstats.errors import AbstatsError
+
+_PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,79}")
+_HEAD = 200  # bytes: enough for any mark and stamp
+
+
+def page_name(experiment: str) -> str:
+    """A file name that is this experiment's alone, even where case and accents are folded."""
+    if _PLAIN.fullmatch(experiment):
+        return f"{experiment}.html"
+    readable = "-".join(re.findall(r"[a-z0-9_]+", experiment.lower()))[:60] or "experiment"
+    return f"{readable}~{hashlib.sha256(experiment.encode()).hexdigest()[:12]}.html"
+
+
+def begins(path: Path, mark: str) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.read(_HEAD).startswith(mark.encode())
+    except (FileNotFoundError, IsADirectoryError):
+        return False
+
+
+def claim(path: Path, mark: str) -> None:
+    """Refuse to go on if the file is there and does not begin as ours do."""
+    if path.exists() and not begins(path, mark):
+        raise AbstatsError(
+            f"{path} was not written by abstats, and the report would replace it. Move it, or"
+            " choose another folder with --out or the config's `report`."
+        )
+
+
+def write(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".abstats-{os.urandom(6).hex()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,153 @@
+"""Tables of lifts: each line's numbers, its verdict in words, and its interval as a bar."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from abstats.report import text
+from abstats.report.metrics import Metric, Row, total_units
+
+NIGHTLY = ("sequential_lift_lower", "sequential_lift_upper")
+ONE_LOOK = ("lift_lower", "lift_upper")
+
+Ends = tuple[str, str]
+
+STATUSES = {
+    "too_few_units": "Too few units",
+    "no_variance": "Does not vary",
+    "no_control": "No control units",
+    "invalid_values": "NaN or infinity in the data",
+    "source_expired": "Source rows purged",
+    "failed": "Failed to compute",
+}
+_GUARDRAILS = {
+    "safe": ("Guardrail safe", "good"),
+    "unproven": ("Guardrail unproven", "warn"),
+    "breached": ("Guardrail breached", "bad"),
+}
+
+
+class Verdict(NamedTuple):
+    words: str
+    tone: str  # good, bad, warn or plain
+
+
+class Bar(NamedTuple):
+    """Places from 0 to 100, with no lift at 50. An open end runs off the scale."""
+
+    lower: float
+    point: float
+    upper: float
+    open_lower: bool
+    open_upper: bool
+    margin: float | None
+
+
+@dataclass
+class Line:
+    title: str  # empty on a group's later lines
+    note: str
+    row: Row
+    metric: Metric
+    control: str
+    value: str
+    lower: float | None
+    upper: float | None
+    verdicts: list[Verdict]
+    bar: Bar | None = None
+
+
+def by_metric(metrics: Iterable[Metric], ends: Ends, *, trusted: bool = True) -> list[Line]:
+    return scaled(
+        [line for m in metrics for line in lines(m.label, _note(m), m, m.arms, ends, trusted)]
+    )
+
+
+def by_segment(metric: Metric, dimension: str, ends: Ends, *, trusted: bool = True) -> list[Line]:
+    segments = sorted(metric.segments[dimension].items(), key=lambda s: (-total_units(s[1]), s[0]))
+    return scaled(
+        [
+            line
+            for name, arms in segments
+            for line in lines(name, f"{total_units(arms):,} units", metric, arms, ends, trusted)
+        ]
+    )
+
+
+def lines(
+    title: str, note: str, metric: Metric, arms: Sequence[Row], ends: Ends, trusted: bool
+) -> list[Line]:
+    """One for each arm but control, or for control if it is alone."""
+    control = next((_value(row) for row in arms if row["is_control"]), None)
+    return [
+        Line(
+            title="" if place else title,
+            note="" if place else note,
+            row=row,
+            metric=metric,
+            control=metric.number(control),
+            value=text.MISSING if row["is_control"] else metric.number(_value(row)),
+            lower=row[ends[0]],
+            upper=row[ends[1]],
+            verdicts=_verdicts(row, metric, trusted),
+        )
+        for place, row in enumerate([row for row in arms if not row["is_control"]] or arms)
+    ]
+
+
+def scaled(found: list[Line]) -> list[Line]:
+    """Give the lines bars on one scale, which a few very wide intervals do not set."""
+    drawn = [line for line in found if line.row["lift"] is not None]
+    if not drawn:
+        return found
+    reaches = [max(abs(v or 0) for v in (x.lower, x.row["lift"], x.upper)) for x in drawn]
+    sound = [abs(line.row["lift"]) for line in drawn if line.row["status"] == "ok"]
+    enough = max(4 * statistics.median(reaches), 2 * max(sound, default=0))
+    extent = 1.08 * max(min(max(reaches), enough), *(x.metric.margin or 0 for x in drawn)) or 1
+
+    def place(lift: float) -> float:
+        return round(50 + 50 * min(max(lift / extent, -1), 1), 1)
+
+    for line in drawn:
+        lower = -extent if line.lower is None else line.lower
+        upper = extent if line.upper is None else line.upper
+        margin = line.metric.margin if line.row["guardrail_status"] else None
+        line.bar = Bar(
+            lower=place(lower),
+            point=place(line.row["lift"]),
+            upper=place(upper),
+            open_lower=lower <= -extent,
+            open_upper=upper >= extent,
+            margin=None if margin is None else place(-line.metric.sign * margin),
+        )
+    return found
+
+
+def _value(row: Row) -> float | None:
+    return row["mean"] if row["adjusted_mean"] is None else row["adjusted_mean"]
+
+
+def _note(metric: Metric) -> str:
+    margin = "" if metric.margin is None else f"{metric.margin * 100:g}% "
+    notes = [
+        {"primary": "Primary", "guardrail": f"{margin}guardrail"}.get(metric.role or ""),
+        "lower is better" if metric.sign < 0 else None,
+    ]
+    return ", ".join(filter(None, notes))
+
+
+def _verdicts(row: Row, metric: Metric, trusted: bool) -> list[Verdict]:
+    if row["status"] != "ok":
+        return [Verdict(STATUSES.get(row["status"], row["status"]), "warn")]
+    if row["is_control"]:
+        return [Verdict("No other variant", "warn")]
+    if not trusted:
+        return [Verdict("Do not trust", "warn")]
+    found = []
+    if row["significant"]:
+        better = row["effect"] * metric.sign > 0
+        found.append(Verdict("Better", "good") if better else Verdict("Worse", "bad"))
+    if row["guardrail_status"]:
+        found.append(Verdict(*_GUARDRAILS[row["guardrail_status"]]))
+    return found or [Verdict("No clear difference", "plain")]

@@ -1,0 +1,72 @@
+"""One day's rows of `results`, gathered by metric in the order that pages show them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from abstats.report import text
+
+Row = Mapping[str, Any]
+
+_ROLES = {"primary": 0, "guardrail": 1}
+
+
+@dataclass
+class Metric:
+    name: str
+    label: str
+    role: str | None = None
+    type: str | None = None
+    format: str | None = None
+    description: str | None = None
+    sign: int = 1  # -1 if lower is better
+    margin: float | None = None  # the harm that a guardrail tolerates
+    arms: list[Row] = field(default_factory=list)  # the whole population, control first
+    segments: dict[str, dict[str, list[Row]]] = field(default_factory=dict)  # by dimension
+
+    @property
+    def is_rate(self) -> bool:
+        return self.type in ("proportion", "funnel")
+
+    def number(self, value: float | None) -> str:
+        return text.number(value, self.format, self.type)
+
+    def loss(self, value: float | None) -> str:
+        """A sure winner's loss, such as 3e-41, shows as none."""
+        size = max((abs(row["mean"] or 0) for row in self.arms), default=0)
+        return self.number(0 if value is not None and value < size * 1e-6 else value)
+
+
+def gather(
+    rows: Iterable[Row], described: Mapping[str, Row], margins: Mapping[str, float] | None = None
+) -> list[Metric]:
+    """The primary, the guardrails, then the rest in the order of `described`."""
+    found: dict[str, Metric] = {}
+    for row in sorted(rows, key=lambda row: (not row["is_control"], row["variant"] or "")):
+        name = row["metric"]
+        if name not in found:
+            about = described.get(name, {})
+            found[name] = Metric(
+                name=name,
+                label=about.get("label") or name,
+                role=row["role"],
+                type=about.get("type"),
+                format=about.get("format"),
+                description=about.get("description"),
+                sign=-1 if about.get("better") == "lower" else 1,
+                margin=(margins or {}).get(name),
+            )
+        if row["dimension"] == "all":
+            found[name].arms.append(row)
+        else:
+            segments = found[name].segments.setdefault(row["dimension"], {})
+            segments.setdefault(row["segment"], []).append(row)
+    places = {name: place for place, name in enumerate(described)}
+    return sorted(
+        found.values(),
+        key=lambda m: (_ROLES.get(m.role or "", 2), places.get(m.name, len(places)), m.name),
+    )
+
+
+def total_units(arms: Iterable[Row]) -> int:
+    return sum(row["units"] or 0 for row in arms)
