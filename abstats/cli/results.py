@@ -1,6 +1,7 @@
 """The commands that read stored results."""
 
 from datetime import date
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,4 +30,29 @@ def show(
     show(Store(common.project(config)), experiment, day)
 
 
-COMMANDS = (show,)
+def report(
+    day: Day = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder to write. Default: the config's `report`."),
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Write the HTML report and the digest from stored results.
+
+    \b
+    Examples:
+      abstats report
+      abstats report --date 2026-03-14 --out march-14
+    """
+    from abstats.report.site import write_report
+    from abstats.report.text import printable
+    from abstats.warehouse.store import Store
+
+    project = common.project(config)
+    folder = write_report(Store(project), out or project.locate(project.keys.report), day)
+    print(f"Report: {printable(folder / 'index.html')}")
+    print(f"Digest: {printable(folder / 'digest.md')}")
+
+
+COMMANDS = (show, report)

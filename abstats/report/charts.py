@@ -88,15 +88,12 @@ def posteriors(metric: Metric, pens: Pens) -> Spec | None:
     return _spec(data, **axes, hovermode="closest")
 
 
-def narrowing(metric: Metric, series: Sequence[Series], pens: Pens) -> Spec | None:
+def narrowing(rows: Iterable[Row], pens: Pens) -> Spec | None:
     """Posteriors on a few days, each measured from control's, since a cumulative mean drifts."""
-    by_day: dict[str, list[Row]] = {}
-    for arm in series:
-        for at, day in enumerate(arm["as_of"]):
-            if arm["hdi_lower"][at] is not None and arm["hdi_lower"][at] < arm["hdi_upper"][at]:
-                row = {name: v[at] if isinstance(v, list) else v for name, v in arm.items()}
-                by_day.setdefault(day, []).append(row)
-    days = sorted(day for day, rows in by_day.items() if rows[0]["is_control"])
+    by_day: dict[date, list[Row]] = {}
+    for row in rows:
+        by_day.setdefault(row["as_of"], []).append(row)
+    days = sorted(day for day, arms in by_day.items() if arms[0]["is_control"])
     if len(days) < 2:
         return None
     # Intervals shrink with the root of time, so days are picked in equal ratios.
@@ -120,7 +117,7 @@ def narrowing(metric: Metric, series: Sequence[Series], pens: Pens) -> Spec | No
                 outline | {"showlegend": pen.name not in named},
             ]
             named.add(pen.name)
-    ticks = [text.day(date.fromisoformat(day)).rsplit(" ", 1)[0] for day in days]
+    ticks = [text.day(day).rsplit(" ", 1)[0] for day in days]
     return _spec(
         data,
         xaxis=(_LIFT_AXIS if relative else {}) | _title("Distance from control's mean that day"),

@@ -1,0 +1,81 @@
+"""An experiment's stored definition, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from abstats.report import text
+from abstats.report.metrics import Row
+
+_NAMES = {"cuped": "CUPED", "pre_period_days": "Pre-period days", "where": "Units included"}
+
+
+def settings(definition: Row) -> list[tuple[str, str]]:
+    # A list of units to leave out may spell out their ids, which no page shows.
+    shown = {**definition, "metrics": None}
+    if shown.get("exclude_units"):
+        shown["exclude_units"] = "Those that the config's query lists"
+    return [
+        (_NAMES.get(key) or text.words(key), _setting(key, value))
+        for key, value in shown.items()
+        if value not in (None, [], {})
+    ]
+
+
+def metric(definition: Row) -> str:
+    kind, parts = definition["type"], [_measure(m) for m in definition["measures"]]
+    if kind == "ratio":
+        sentences = [f"Ratio: {', over '.join(parts)}."]
+    elif kind == "funnel":
+        sentences = [f"Share of units with, in order: {'; then '.join(parts)}."]
+    elif kind == "proportion":
+        sentences = [f"Share of units with {parts[0]}."]
+    elif kind == "quantile":
+        rows = _measure({**definition["measures"][0], "aggregate": "each"})
+        sentences = [f"The {definition['quantile']:g} quantile of {rows}."]
+    else:
+        sentences = [f"Mean over units of {parts[0]}."]
+    if window := definition.get("window"):
+        end = window["delay"] + window["days"]
+        counts = "from entry" if window["include_open"] else "once that has passed"
+        sentences.append(
+            f"From {window['delay']:g} to {end:g} days after entry; a unit counts {counts}."
+        )
+    for key, verb in (("cap_quantile", "Capped"), ("floor_quantile", "Floored")):
+        if key in definition:
+            sentences.append(f"{verb} at the {definition[key]:g} quantile.")
+    if covariates := definition.get("covariates"):
+        sentences.append(f"Also adjusted for {'; '.join(map(_measure, covariates))}.")
+    if prior := definition.get("beta_prior"):
+        sentences.append(f"Prior Beta({prior[0]:g}, {prior[1]:g}).")
+    return " ".join([*sentences, f"{text.words(definition['better'])} is better."])
+
+
+def _measure(measure: Row) -> str:
+    value = measure.get("value")
+    what = {
+        "sum": f"the sum of {value}" if value else "the number of rows",
+        "count_distinct": f"the number of distinct {value}",
+        "max": f"the largest {value}",
+        "any": f"a non-zero {value}" if value else "a row",
+        "each": value,
+    }[measure["aggregate"]]
+    where = f" where {measure['where']}" if measure.get("where") else ""
+    return _one_line(f"{what} in {measure['source']}{where}")
+
+
+def _setting(key: str, value: Any) -> str:
+    if key == "split":
+        return ", ".join(f"{arm} {100 * v / sum(value.values()):.3g}%" for arm, v in value.items())
+    if key == "guardrails":
+        return ", ".join(f"{name} within {100 * v:g}%" for name, v in value.items())
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} = {v}" for name, v in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    if key.endswith("_date"):
+        return str(value).removesuffix("T00:00:00").replace("T", " ")
+    return _one_line(str(value))
+
+
+def _one_line(sql: str) -> str:
+    return " ".join(sql.split())

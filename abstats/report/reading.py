@@ -1,0 +1,71 @@
+"""The rows that the report is drawn from, and no more: the store may hold years of results."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from abstats.report.metrics import Row
+from abstats.warehouse.queries import Connection, register, render
+
+Key = tuple[str, date]  # experiment and as-of day
+
+
+@dataclass
+class Details:
+    """What one experiment's page shows. Most are named after their files in sql/report."""
+
+    results: list[Row]
+    series: list[Row]
+    posteriors: list[Row]
+    since_exposure: list[Row]
+    bins: list[Row]
+    interactions: list[Row]
+    checks: list[Row]
+    segment_tests: list[Row]
+
+
+def standings(connection: Connection, day: date | None) -> list[Row]:
+    return _rows(connection, render("report/standings"), {"day": day or date.max})
+
+
+def metrics(connection: Connection) -> dict[str, Row]:
+    return {row["metric"]: row for row in _rows(connection, "from metrics order by metric")}
+
+
+def headlines(
+    connection: Connection, keys: Iterable[Key]
+) -> tuple[dict[Key, list[Row]], dict[Key, list[Row]]]:
+    """The results that the overview shows, and the checks that did not pass."""
+    _choose(connection, keys)
+    results: dict[Key, list[Row]] = defaultdict(list)
+    checks: dict[Key, list[Row]] = defaultdict(list)
+    for query, found in (("headlines", results), ("troubles", checks)):
+        for row in _rows(connection, render(f"report/{query}")):
+            found[row["experiment"], row["as_of"]].append(row)
+    return results, checks
+
+
+def details(connection: Connection, keys: Sequence[Key]) -> dict[str, Details]:
+    _choose(connection, keys)
+    own = ("results", "series", "posteriors", "since_exposure", "bins", "interactions")
+    queries = {name: render(f"report/{name}") for name in own}
+    queries |= {name: render("store/days", table=name) for name in ("checks", "segment_tests")}
+    found = {name: Details(**{part: [] for part in queries}) for name, _ in keys}
+    for part, query in queries.items():
+        for row in _rows(connection, query):
+            getattr(found[row["experiment"]], part).append(row)
+    return found
+
+
+def _choose(connection: Connection, keys: Iterable[Key]) -> None:
+    schema = {"experiment": pl.String, "as_of": pl.Date}
+    register(connection, "abstats_keys", pl.DataFrame(list(keys), schema, orient="row"))
+
+
+def _rows(connection: Connection, query: str, parameters: object = None) -> list[Row]:
+    cursor = connection.execute(query, parameters)
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
