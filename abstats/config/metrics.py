@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from abstats.config.errors import ConfigError
 from abstats.config.keys import MetricKeys, MetricType
@@ -29,8 +29,7 @@ _OPTIONAL = {
 }
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(NamedTuple):
     """One value for each row of a source that passes `where`. Metrics that agree share it."""
 
     source: str
@@ -38,9 +37,12 @@ class Column:
     where: str | None = None
     distinct: bool = False  # only compared, so it need not be a number
 
+    @property
+    def is_every_row(self) -> bool:
+        return self.value is None and self.where is None
 
-@dataclass(frozen=True)
-class Measure:
+
+class Measure(NamedTuple):
     """A column reduced to one number for each unit."""
 
     column: Column

@@ -1,16 +1,20 @@
 """Moments of units for every group and as-of day, in two passes so that nothing cancels."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from abstats.arrays import Floats, Ints
-from abstats.measure.kernels import kernel
+from abstats.measure.kernels import counting_order, index, kernel, summing_kernel
 from abstats.moments import Moments
 
 
 class Spells(NamedTuple):
-    """Unit rows[i] counts in groups[i] on the as-of days in slots [start[i], stop[i])."""
+    """Unit rows[i] counts in groups[i] on the as-of days in slots [start[i], stop[i]).
+
+    They are in order of group, start and stop, so that every sum runs over adjacent values.
+    """
 
     rows: Ints
     groups: Ints
@@ -18,135 +22,147 @@ class Spells(NamedTuple):
     stop: Ints
     size: int  # how many groups there are
 
+    @classmethod
+    def of(cls, rows: Ints, groups: Ints, start: Ints, stop: Ints, size: int) -> "Spells":
+        """From spells in any order. Empty ones are left out."""
+        return cls(*_in_order(rows, groups, start, stop, size), size)
 
-def accumulate(spells: Spells, moving: Floats, fixed: Floats, outcome: int = 0) -> Moments:
-    """Moments[group, slot] of moving[variable, unit, slot] followed by fixed[unit, variable]."""
-    slots, changing = moving.shape[2], len(moving)
-    variables = changing + fixed.shape[1]
-    units, nonzero = np.zeros((2, spells.size, slots))
-    # Slots come last here so that the loops over them are contiguous.
-    mean = np.zeros((spells.size, variables, slots))
-    comoment = np.zeros((spells.size, variables, variables, slots))
-    rows, groups, start, stop = spells[:4]
-    _fixed_moments(rows, groups, start, stop, fixed, units, mean, comoment)
-    _moving_means(rows, groups, start, stop, moving, outcome, units, nonzero, mean)
-    _moving_comoments(rows, groups, start, stop, moving, fixed, mean, comoment)
-    return Moments(units, nonzero, mean.transpose(0, 2, 1), comoment.transpose(0, 3, 1, 2))
+
+def accumulate(
+    spells: Spells, moving: Floats, fixed: Sequence[Floats] = (), outcome: int = 0
+) -> Moments:
+    """Moments[group, slot] of moving[variable, unit, slot] followed by fixed[variable][unit]."""
+    shape, variables = (spells.size, moving.shape[2]), len(moving) + len(fixed)
+    out = Moments(
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros((*shape, variables)),
+        np.zeros((*shape, variables, variables)),
+    )
+    work = np.empty((variables, len(spells.rows)))
+    for column, target in zip(fixed, work[len(moving) :], strict=True):
+        column.take(spells.rows, out=target, mode="clip")
+    _fixed_moments(*spells[1:4], work, len(moving), out.units, out.mean, out.comoment)
+    _moving_moments(
+        *spells[:4], work, moving, outcome, out.units, out.nonzero, out.mean, out.comoment
+    )
+    return out
 
 
 @kernel
+def _in_order(
+    rows: Ints, groups: Ints, start: Ints, stop: Ints, size: int
+) -> tuple[Ints, Ints, Ints, Ints]:
+    slots = 1
+    for end in stop:
+        slots = max(slots, end)
+    keys = np.empty(len(rows), np.int32)
+    for i in range(len(rows)):
+        keys[i] = stop[i] - 1 if start[i] < stop[i] else slots
+    by_stop, edges = counting_order(keys, slots + 1)
+    keys = keys[: edges[slots]]
+    for i in range(len(keys)):
+        keys[i] = groups[index(by_stop[i])] * slots + start[index(by_stop[i])]
+    order, _ = counting_order(keys, size * slots)
+    out = np.empty((4, len(order)), np.int64)
+    for i in range(len(order)):
+        at = index(by_stop[index(order[i])])
+        out[0, i], out[1, i], out[2, i], out[3, i] = rows[at], groups[at], start[at], stop[at]
+    return out[0], out[1], out[2], out[3]
+
+
+@summing_kernel
 def _fixed_moments(
-    rows: Ints,
     groups: Ints,
     start: Ints,
     stop: Ints,
-    fixed: Floats,
+    work: Floats,
+    first: int,
     units: Floats,
     mean: Floats,
     comoment: Floats,
 ) -> None:
-    """Units that share a group, start and stop are summed once, and then added to each day."""
-    size, slots = units.shape
-    width = fixed.shape[1]
-    skip = mean.shape[1] - width
-    pool_of = np.full(size * slots * slots, -1, np.int32)
-    most = min(len(rows), len(pool_of))
-    pools, example = np.empty(len(rows), np.int32), np.empty(most, np.int64)
-    count, sums = np.zeros(most), np.zeros((most, width))
-    found = 0
-    for i in range(len(rows)):
-        place = (groups[i] * slots + start[i]) * slots + stop[i] - 1
-        if pool_of[place] < 0:
-            pool_of[place], example[found] = found, i
-            found += 1
-        pool = pools[i] = pool_of[place]
-        count[pool] += 1
-        for a in range(width):
-            sums[pool, a] += fixed[rows[i], a]
-
-    for pool in range(found):
-        i = example[pool]
-        for slot in range(start[i], stop[i]):
-            units[groups[i], slot] += count[pool]
-            for a in range(width):
-                mean[groups[i], skip + a, slot] += sums[pool, a]
-        for a in range(width):
-            sums[pool, a] /= count[pool]
-    for group in range(size):
-        for a in range(width):
-            for slot in range(slots):
-                mean[group, skip + a, slot] /= max(units[group, slot], 1)
-
-    products, gap = np.zeros((found, width, width)), np.empty(width)
-    for i in range(len(rows) if width else 0):
-        pool = pools[i]
-        for a in range(width):
-            gap[a] = fixed[rows[i], a] - sums[pool, a]
-            for b in range(a + 1):
-                products[pool, a, b] += gap[a] * gap[b]
-    for pool in range(found):
-        i = example[pool]
-        centre, out = mean[groups[i], skip:], comoment[groups[i], skip:, skip:]
-        for a in range(width):
-            for b in range(a + 1):
-                for slot in range(start[i], stop[i]):
-                    between = (sums[pool, a] - centre[a, slot]) * (sums[pool, b] - centre[b, slot])
-                    out[b, a, slot] += products[pool, a, b] + count[pool] * between
+    """For work[first:]. Spells that are alike are summed once, then merged into each of their days
+    by Chan, Golub and LeVeque's update."""
+    variables = len(work)
+    centre, gap = np.empty(variables), np.empty(variables)
+    products = np.empty((variables, variables))
+    lower = 0
+    while lower < len(groups):
+        group, begin, end, upper = groups[lower], start[lower], stop[lower], lower + 1
+        while upper < len(groups) and (
+            (groups[upper] == group) & (start[upper] == begin) & (stop[upper] == end)
+        ):
+            upper += 1
+        for a in range(first, variables):
+            total = 0.0
+            for i in range(index(lower), index(upper)):
+                total += work[a, i]
+            centre[a] = total / (upper - lower)
+            for b in range(first, a + 1):
+                total, centre_a, centre_b = 0.0, centre[a], centre[b]
+                for i in range(index(lower), index(upper)):
+                    total += _gap(work[a, i], centre_a) * _gap(work[b, i], centre_b)
+                products[a, b] = total
+        for slot in range(begin, end):
+            before = units[group, slot]
+            units[group, slot] += upper - lower
+            share = (upper - lower) / units[group, slot]
+            for a in range(first, variables):
+                gap[a] = _gap(centre[a], mean[group, slot, a])
+                mean[group, slot, a] += gap[a] * share
+                for b in range(first, a + 1):
+                    comoment[group, slot, a, b] += products[a, b] + before * share * gap[a] * gap[b]
+        lower = upper
 
 
-@kernel
-def _moving_means(
+@summing_kernel
+def _moving_moments(
     rows: Ints,
     groups: Ints,
     start: Ints,
     stop: Ints,
+    work: Floats,
     moving: Floats,
     outcome: int,
     units: Floats,
     nonzero: Floats,
     mean: Floats,
+    comoment: Floats,
 ) -> None:
-    for a in range(len(moving)):
-        for i in range(len(rows)):
-            # Unsigned indexes spare the check for negative ones, which would block SIMD.
-            row, group = np.uint64(rows[i]), np.uint64(groups[i])
-            for slot in range(np.uint64(start[i]), np.uint64(stop[i])):
-                mean[group, a, slot] += moving[a, row, slot]
-                nonzero[group, slot] += (a == outcome) & (moving[a, row, slot] != 0)
-        for cell in range(len(units)):
-            for day in range(units.shape[1]):
-                mean[cell, a, day] /= max(units[cell, day], 1)
+    """For the moving variables, which pass through the first rows of `work` day by day."""
+    lower = 0
+    for group in range(len(units)):
+        upper = lower
+        for slot in range(units.shape[1]):
+            while upper < len(rows) and (groups[upper] == group) & (start[upper] <= slot):
+                upper += 1
+            if not units[group, slot]:
+                continue
+            for a in range(len(moving)):
+                for i in range(index(lower), index(upper)):
+                    work[a, i] = moving[a, index(rows[i]), slot]
+                total, count = 0.0, 0
+                for i in range(index(lower), index(upper)):
+                    value = work[a, i] if stop[i] > slot else 0.0
+                    total += value
+                    count += value != 0
+                mean[group, slot, a] = total / units[group, slot]
+                if a == outcome:
+                    nonzero[group, slot] = count
+            for a in range(len(work)):
+                for b in range(a + 1):
+                    if b < len(moving):
+                        total, centre_a, centre_b = 0.0, mean[group, slot, a], mean[group, slot, b]
+                        for i in range(index(lower), index(upper)):
+                            product = _gap(work[a, i], centre_a) * _gap(work[b, i], centre_b)
+                            total += product if stop[i] > slot else 0.0
+                        comoment[group, slot, a, b] = total
+                    comoment[group, slot, b, a] = comoment[group, slot, a, b]
+        lower = upper
 
 
 @kernel
-def _moving_comoments(
-    rows: Ints,
-    groups: Ints,
-    start: Ints,
-    stop: Ints,
-    moving: Floats,
-    fixed: Floats,
-    mean: Floats,
-    comoment: Floats,
-) -> None:
-    changing, variables = np.uint64(len(moving)), np.uint64(mean.shape[1])
-    gap = np.empty(moving.shape[2])
-    for a in range(changing):
-        for i in range(len(rows)):
-            row, group = np.uint64(rows[i]), np.uint64(groups[i])
-            first, last = np.uint64(start[i]), np.uint64(stop[i])
-            for slot in range(first, last):
-                gap[slot] = moving[a, row, slot] - mean[group, a, slot]
-            for b in range(a, changing):
-                for slot in range(first, last):
-                    other = moving[b, row, slot] - mean[group, b, slot]
-                    comoment[group, a, b, slot] += gap[slot] * other
-            for b in range(changing, variables):
-                value = fixed[row, b - changing]
-                for slot in range(first, last):
-                    comoment[group, a, b, slot] += gap[slot] * (value - mean[group, b, slot])
-    for cell in range(len(comoment)):
-        for a in range(variables):
-            for b in range(a):
-                for day in range(len(gap)):
-                    comoment[cell, a, b, day] = comoment[cell, b, a, day]
+def _gap(value: float, centre: float) -> float:
+    """A subtraction that the compiler may not fold into the sums around it."""
+    return value - centre

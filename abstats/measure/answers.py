@@ -111,7 +111,7 @@ def _totals(
 ) -> Iterator[tuple[int | str, Any]]:
     job = cohort.job
     moving, history = values.outcomes(metric), values.history(metric)
-    halves, fixed = len(moving), values.further_covariates(metric)
+    halves, fixed = len(moving), values.further_covariates(metric, history)
     if metric.is_capped:
         moving = winsorise(moving, limits[OUTCOME])
     if metric.is_capped and history:
@@ -120,15 +120,14 @@ def _totals(
         moving = np.concatenate([moving, capped])
     else:
         fixed = history + fixed
-    table = _table(fixed, len(cohort))
     for view in range(len(job.views)):
-        yield view, accumulate(cohort.spells(metric, view), moving, table, halves - 1)
+        yield view, accumulate(cohort.spells(metric, view), moving, fixed, halves - 1)
     if metric.name in job.novelty:
-        yield NOVELTY, _novelty(cohort, values, metric, _table(history, len(cohort)))
+        yield NOVELTY, _novelty(cohort, values, metric, history)
     if metric.name == job.experiment.primary.name:
         spells = cohort.spells(metric, 0)
         if job.sample_rates is not None and history:
-            yield SAMPLE, [_sample(cohort, spells, moving, table, job.sample_rates)]
+            yield SAMPLE, [_sample(cohort, spells, moving, fixed, job.sample_rates)]
         if job.overlap:
             yield OVERLAP, _overlap(cohort, spells, moving[:halves, spells.rows, -1:])
 
@@ -140,16 +139,12 @@ def _quantile(
         spells = cohort.spells(metric, view)
         below = values.rows_below(metric, spells, limits[view])
         own = spells._replace(rows=np.arange(len(spells.rows)))
-        yield view, accumulate(own, below, _table([], len(own.rows)), 1)
+        yield view, accumulate(own, below, outcome=1)
         if view == 0 and cohort.job.overlap and metric.name == cohort.job.experiment.primary.name:
             yield OVERLAP, _overlap(cohort, spells, below[:, :, -1:])
 
 
-def _table(columns: Sequence[Floats], units: int) -> Floats:
-    return np.stack(columns, axis=1) if columns else np.empty((units, 0))
-
-
-def _novelty(cohort: Cohort, values: Values, metric: Metric, history: Floats) -> Moments:
+def _novelty(cohort: Cohort, values: Values, metric: Metric, history: list[Floats]) -> Moments:
     """Moments[class and arm, day since entry]. `rounds` pools the classes for each as-of day.
 
     A unit that stays to the end is classed by its day of entry. One that is dropped is entered
@@ -167,35 +162,34 @@ def _novelty(cohort: Cohort, values: Values, metric: Metric, history: Floats) ->
     reach = np.r_[np.full(len(stayers), last[-1]), last[slots]] - entered[rows] + 1
     days = min(int(last[-1]) + 1, NOVELTY_DAYS)
     size = (int(last[-1]) + 1 + len(last)) * arms
-    spells = Spells(
+    spells = Spells.of(
         rows, classes * arms + cohort.arms[rows], np.zeros_like(rows), np.minimum(reach, days), size
     )
     daily = values.by_days_since_entry(metric, days)
     return accumulate(spells, daily, history, len(daily) - 1)
 
 
-def _sample(cohort: Cohort, spells: Spells, moving: Floats, fixed: Floats, rates: Floats) -> Sample:
+def _sample(
+    cohort: Cohort, spells: Spells, moving: Floats, fixed: list[Floats], rates: Floats
+) -> Sample:
     draws = cohort.draw(0)[spells.rows]
     taken = np.flatnonzero(draws < np.maximum.accumulate(rates[::-1])[::-1][spells.start])
     rows = spells.rows[taken]
     arms, start, stop = spells.groups[taken], spells.start[taken], spells.stop[taken]
-    return Sample(draws[taken], arms, start, stop, moving[:, rows].swapaxes(0, 1), fixed[rows])
+    table = np.array([column[rows] for column in fixed]).reshape(len(fixed), len(rows)).T
+    return Sample(draws[taken], arms, start, stop, moving[:, rows].swapaxes(0, 1), table)
 
 
 def _overlap(cohort: Cohort, spells: Spells, last: Floats) -> Moments:
     """Moments[any experiment's arm and this one's arm, 1] of last[variable, spell, 1]."""
     shard, arms = cohort.shard, len(cohort.job.arms)
     present = np.flatnonzero(spells.stop == len(cohort.days))
-    positions, cells = kernels.shared_units(
-        cohort.units[spells.rows[present]],
-        shard.entries("starts"),
-        shard.cells,
-        shard.entries("entered"),
-        shard.entries("dropped"),
-        int(cohort.days[-1]),
-    )
-    rows = present[positions]
-    size = int(shard.layout.first_cell[-1]) * arms
-    start = np.zeros(len(rows), np.int64)
-    pairs = Spells(rows, cells * arms + spells.groups[rows], start, start + 1, size)
-    return accumulate(pairs, np.ascontiguousarray(last), _table([], last.shape[1]), len(last) - 1)
+    units, cells = cohort.units[spells.rows[present]], shard.cells(int(cohort.days[-1]))
+    positions, cells = kernels.shared_units(units, shard.entries("starts"), cells)
+    # Spells are in order of arm, so a stable sort by cell leaves them in order of group.
+    count = int(shard.layout.first_cell[-1])
+    order, edges = kernels.counting_order(cells, count)
+    rows = present.take(positions.take(order))
+    groups = np.repeat(np.arange(count) * arms, np.diff(edges)) + spells.groups.take(rows)
+    pairs = Spells(rows, groups, np.zeros_like(rows), np.ones_like(rows), count * arms)
+    return accumulate(pairs, np.ascontiguousarray(last), outcome=len(last) - 1)

@@ -41,7 +41,7 @@ class Cohort:
         counted = np.flatnonzero((start < stop) & (shard.arms[own] >= 0))
         self._entries = own[counted].astype(np.int64)
         self.start, self.stop = start[counted], stop[counted]
-        self.units, self.arms = self.trait("unit"), shard.arms[self._entries]
+        self.units, self.arms = self.trait("unit").astype(np.int64), shard.arms[self._entries]
         self._rows: dict[tuple[str, Period], tuple[Ints, Ints]] = {}
         self._anchors: dict[tuple[str, bool], Ints] = {}
         self._spells: dict[object, Spells] = {}
@@ -86,14 +86,23 @@ class Cohort:
         """Each unit's rows of the source in the period: the first, and the one after the last."""
         if (source, period) not in self._rows:
             times, (begin, end) = self.shard.events(source, "time"), self.instants(source, period)
+            starts = self.shard.events(source, "starts")
+            lower, upper = starts[self.units], starts[self.units + 1]
             if period == QUARTER:
                 lower, upper = self.rows(source, PRE)
-            else:
-                starts = self.shard.events(source, "starts")
-                lower = starts[self.units]
-                upper = kernels.seek(times, lower, starts[self.units + 1], end)
+            elif period == PRE and (source, during(None)) in self._rows and self._none_early:
+                upper = self._rows[source, during(None)][0]
+            elif (
+                len(self) and end.min() < self.clock.midnights(self.shard.layout.daily[source])[-1]
+            ):
+                upper = kernels.seek(times, lower, upper, end)
             self._rows[source, period] = kernels.seek(times, lower, upper, begin), upper
         return self._rows[source, period]
+
+    @cached_property
+    def _none_early(self) -> bool:
+        """Whether every pre-period ends just where the experiment period begins."""
+        return np.array_equal(self.anchor("earliest", False), self.anchor("time", False))
 
     def spells(self, metric: Metric, view_index: int) -> Spells:
         """When each unit counts towards the metric, and in which segment and arm of the view."""
@@ -134,5 +143,4 @@ class Cohort:
             groups = view.segment_of[owners, begins][runs] * size + self.arms[rows]
             start, stop = np.maximum(start[rows], begins[runs]), np.minimum(stop[rows], ends[runs])
             size *= len(view.segments)
-        kept = np.flatnonzero(start < stop)
-        return Spells(rows[kept], groups[kept], start[kept], stop[kept], size)
+        return Spells.of(rows, groups, start, stop, size)

@@ -1,16 +1,18 @@
 """The loops over rows that NumPy cannot express, compiled by Numba on first use.
 
-Every total is summed from the unit's own rows in its own period. No running total is shared or
-subtracted, so one huge or NaN value cannot leak into another unit or period.
+No running total crosses from one unit to the next, so one unit's huge or NaN value cannot reach
+another's; and `sums` adds the rows up directly wherever a subtraction would lose digits.
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 
 from abstats.arrays import Array, Floats, Ints
+from abstats.config.calendar import DAY, NEVER
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -18,8 +20,23 @@ SKIPPED = -np.inf  # the value of a row that a column does not count
 SUM, MAX, ANY, DISTINCT = range(4)
 
 
+# An unsigned index spares the check for a negative one, which is slow and blocks SIMD.
+index: Any = np.uint64
+
+_MOST_CANCELLED = 1e3  # how much larger than a sum the running totals around it may be
+
+
 def kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    # Numba would otherwise take fastmath from whichever kernel calls this one first.
+    return cast(Function, _compile(fastmath=False)(function))
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be taken in any order, and so with SIMD. NaN still propagates."""
+    return cast(Function, _compile(fastmath={"reassoc"})(function))
+
+
+_compile = partial(numba.njit, cache=True, nogil=True, error_model="numpy")
 
 
 @kernel
@@ -35,6 +52,28 @@ def scramble(keys: Ints) -> Ints:
 
 
 @kernel
+def deal(keys: Ints, filled: Ints, room: int) -> Ints:
+    """Each row's place in its shard's buffer, up to and including the row that fills one.
+
+    A scrambled key's high bits pick the shard; its low bits are left for `number_keys`.
+    """
+    places = np.empty(len(keys), np.int64)
+    for i in range(len(keys)):
+        shard = index((keys[i] >> 40 & 0xFFFFFF) * len(filled) >> 24)
+        places[i] = np.int64(shard) * room + filled[shard]
+        filled[shard] += 1
+        if filled[shard] == room:
+            return places[: i + 1]
+    return places
+
+
+@kernel
+def scatter(values: Array, places: Ints, out: Array) -> None:
+    for i in range(len(places)):
+        out[index(places[i])] = values[i]
+
+
+@kernel
 def number_keys(keys: Ints, table: Ints, known: Ints, count: int, add: bool) -> tuple[Ints, int]:
     """Each scrambled key's position in `known`, through an open-addressed `table` of positions.
 
@@ -44,82 +83,123 @@ def number_keys(keys: Ints, table: Ints, known: Ints, count: int, add: bool) -> 
     mask = len(table) - 1
     for i in range(len(keys)):
         slot = keys[i] & mask
-        while table[slot] >= 0 and known[table[slot]] != keys[i]:
+        found = table[index(slot)]
+        while found >= 0 and known[index(found)] != keys[i]:
             slot = (slot + 1) & mask
-        if table[slot] < 0 and add:
+            found = table[index(slot)]
+        numbers[i] = found if found >= 0 else count
+        if found < 0 and add:
             table[slot], known[count] = count, keys[i]
             count += 1
-        numbers[i] = table[slot] if table[slot] >= 0 else count
     return numbers, count
 
 
 @kernel
 def counting_order(groups: Ints, count: int) -> tuple[Ints, Ints]:
     """The stable order that sorts `groups`, and where each group starts in it."""
-    starts = np.zeros(count + 1, np.int64)
+    starts = np.zeros(count + 2, np.int64)
     for group in groups:
-        starts[group + 1] += 1
+        starts[index(group + 2)] += 1
     for group in range(count):
-        starts[group + 1] += starts[group]
-    order, ahead = np.empty(len(groups), np.int64), starts.copy()
+        starts[group + 2] += starts[group + 1]
+    order = np.empty(len(groups), np.int64)
     for i in range(len(groups)):
-        order[ahead[groups[i]]] = i
-        ahead[groups[i]] += 1
-    return order, starts
+        ahead = index(groups[i] + 1)
+        order[index(starts[ahead])] = i
+        starts[ahead] += 1
+    return order, starts[:-1]
+
+
+@kernel
+def days_of(times: Ints, midnights: Ints) -> Ints:
+    """The last of `midnights` at or before each time. Days are near equal, so a guess is close."""
+    days, last = np.empty(len(times), np.int64), len(midnights) - 1
+    for i in range(len(times)):
+        day = min(max((times[i] - midnights[0]) // DAY, 0), last)
+        while day < last and times[i] >= midnights[day + 1]:
+            day += 1
+        while day >= 0 and times[i] < midnights[day]:
+            day -= 1
+        days[i] = day
+    return days
 
 
 @kernel
 def find_entries(
-    starts: Ints, times: Ints, experiments: Ints, variants: Ints, traits: Ints, dates: Ints
-) -> Ints:
-    """For each unit and experiment that it entered: the unit, the row of its entry, of its
-    earliest exposure, and of its first in another variant (or -1).
+    order: Ints,
+    starts: Ints,
+    times: Ints,
+    experiments: Ints,
+    variants: Ints,
+    traits: Ints,
+    dates: Ints,
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """For each unit and experiment that it entered: the unit, the row of its entry, the time of
+    its earliest exposure, and that of its first in another variant (or NEVER).
 
-    dates[experiment] is the start and stop. Of simultaneous rows, the lowest `traits` enters.
+    A unit's rows are order[starts[unit] : starts[unit + 1]], and dates[experiment] is the start
+    and stop. Of simultaneous rows, the one with the lowest traits[:, row] enters.
     """
-    found = np.empty((len(times), 4), np.int32)
-    owner, earliest = np.full(len(dates), -1), np.full(len(dates), -1)
-    entry = np.full(len(dates), -1)
+    units, entry = np.empty(len(times), np.int64), np.empty(len(times), np.int64)
+    earliest, crossed = np.empty(len(times), np.int64), np.empty(len(times), np.int64)
+    place = np.full(len(dates), -1)  # by experiment: the latest entry to it
     count = 0
     for unit in range(len(starts) - 1):
-        for row in range(starts[unit], starts[unit + 1]):
-            e = experiments[row]
-            if owner[e] != unit:
-                owner[e], earliest[e], entry[e] = unit, row, -1
-            if not dates[e, 0] <= times[row] < dates[e, 1]:
-                continue
-            at = entry[e]
-            if at < 0:
-                entry[e] = count
-                found[count, 0], found[count, 1] = unit, row
-                found[count, 2], found[count, 3] = earliest[e], -1
+        own, simple = count, True
+        for i in range(index(starts[unit]), index(starts[unit + 1])):
+            row = index(order[i])
+            e, time = index(experiments[row]), times[row]
+            if (time < dates[e, 0]) | (time >= dates[e, 1]):
+                simple = False
+            elif place[e] < own:
+                units[count], entry[count], earliest[count], crossed[count] = unit, row, time, NEVER
+                place[e] = count
                 count += 1
-                continue
-            first = found[at, 1]
-            if found[at, 3] < 0 and variants[row] != variants[first]:
-                found[at, 3] = row
-            if times[row] == times[first]:
-                for trait in range(len(traits)):
-                    if traits[trait, row] != traits[trait, first]:
-                        if traits[trait, row] < traits[trait, first]:
-                            found[at, 1] = row
-                        break
-    return found[:count]
+            else:
+                at = index(place[e])
+                first = index(entry[at])
+                simple &= variants[row] == variants[first]
+                if time < earliest[at] or (time == earliest[at] and _lower(traits, row, first)):
+                    entry[at], earliest[at] = row, time
+        for i in range(starts[unit], starts[unit] if simple else starts[unit + 1]):
+            e, time = index(experiments[order[i]]), times[order[i]]
+            if place[e] >= own:
+                at = index(place[e])
+                earliest[at] = min(earliest[at], time)
+                if dates[e, 0] <= time < dates[e, 1] and variants[order[i]] != variants[entry[at]]:
+                    crossed[at] = min(crossed[at], time)
+    return units[:count], entry[:count], earliest[:count], crossed[:count]
+
+
+@kernel
+def _lower(traits: Ints, row: int, other: int) -> bool:
+    for trait in range(len(traits)):
+        if traits[trait, row] != traits[trait, other]:
+            return traits[trait, row] < traits[trait, other]
+    return False
 
 
 @kernel
 def seek(times: Ints, lower: Ints, upper: Ints, instants: Ints) -> Ints:
-    """For each unit, its first row in [lower, upper) at or after its instant."""
-    rows = np.empty(len(lower), np.int64)
-    for unit in range(len(lower)):
-        row, size = lower[unit], upper[unit] - lower[unit]
-        while size > 8:
-            half = size >> 1
-            row += half * (times[row + half - 1] < instants[unit])
-            size -= half
-        for near in times[row : row + size]:
-            row += near < instants[unit]
-        rows[unit] = row
+    """For each unit, its first row in [lower, upper) at or after its instant.
+
+    All units' binary searches advance together, so that their cache misses overlap.
+    """
+    rows, sizes = lower.copy(), upper - lower
+    open_units, count = np.empty(len(rows), np.uint32), 0
+    for unit in range(len(rows)):
+        open_units[index(count)] = unit
+        count += sizes[unit] > 0
+    while count:
+        searched, count = count, 0
+        for i in range(searched):
+            unit = open_units[i]
+            half = sizes[unit] >> 1
+            later = np.int64(times[index(rows[unit] + half)] < instants[unit])
+            rows[unit] += (half + 1) & -later
+            sizes[unit] = (sizes[unit] - later) >> 1
+            open_units[index(count)] = unit
+            count += sizes[unit] > 0
     return rows
 
 
@@ -144,7 +224,7 @@ def previous_rows(numbers: Ints, count: int, values: Floats) -> Floats:
 
 
 @kernel
-def _fold(mode: int, total: float, value: float, first_row: int) -> float:
+def _fold(mode: int, total: float, value: float, first_row: Any) -> float:
     """`total` with one more row. NaN sticks in every mode."""
     if mode == SUM:
         return total + (0.0 if value == SKIPPED else value)
@@ -175,21 +255,59 @@ def totals(mode: int, values: Floats, lower: Ints, upper: Ints) -> Floats:
 
 
 @kernel
+def running_sums(values: Floats, starts: Ints) -> Floats:
+    """out[row + unit]: the sum of the unit's rows before `row`, up to one past its last."""
+    out = np.empty(len(values) + len(starts) - 1)
+    for unit in range(len(starts) - 1):
+        total = out[starts[unit] + unit] = 0.0
+        for row in range(index(starts[unit]), index(starts[unit + 1])):
+            total += 0.0 if values[row] == SKIPPED else values[row]
+            out[row + index(unit + 1)] = total
+    return out
+
+
+@kernel
+def sums(values: Floats, running: Floats, units: Ints, lower: Ints, upper: Ints) -> Floats:
+    """The same as `totals` with SUM, as a difference of running sums where that is accurate."""
+    out, before = np.empty(len(lower)), np.empty(len(lower))
+    for i in range(len(lower)):
+        before[i] = running[index(lower[i] + units[i])]
+        out[i] = running[index(upper[i] + units[i])] - before[i]
+    for i in range(len(lower)):
+        if (lower[i] < upper[i]) > (abs(before[i]) <= _MOST_CANCELLED * abs(out[i]) < np.inf):
+            out[i] = 0.0
+            for row in range(lower[i], upper[i]):
+                out[i] = _fold(SUM, out[i], values[row], 0)
+        out[i] = out[i] if lower[i] < upper[i] else 0.0
+    return out
+
+
+@kernel
 def running_totals(
     mode: int, values: Floats, days: Array, slots: Ints, lower: Ints, upper: Ints, out: Floats
 ) -> None:
     """out[unit, slot]: the unit's value as of each as-of day. slots[day] is the first to see it."""
     for unit in range(len(lower)):
-        row, total = out[unit], _empty(mode)
-        row[:] = SKIPPED
-        own_values, own_days = values[lower[unit] : upper[unit]], days[lower[unit] : upper[unit]]
-        for i in range(len(own_values)):
-            total = _fold(mode, total, own_values[i], lower[unit])
-            row[np.uint32(slots[own_days[i]])] = total
+        total = _empty(mode)
+        for slot in range(out.shape[1]):
+            out[unit, slot] = SKIPPED
+        for row in range(index(lower[unit]), index(upper[unit])):
+            total = _fold(mode, total, values[row], lower[unit])
+            out[unit, index(slots[days[row]])] = total
         total = 0.0
-        for slot in range(len(row)):
-            total = total if row[slot] == SKIPPED else row[slot]
-            row[slot] = total
+        for slot in range(out.shape[1] if lower[unit] < upper[unit] else 0):
+            total = _unless_skipped(out[unit, slot], total)
+            out[unit, slot] = total
+        for slot in range(0 if lower[unit] < upper[unit] else out.shape[1]):
+            out[unit, slot] = 0.0
+
+
+@kernel
+def _unless_skipped(value: float, otherwise: float) -> float:
+    """Chosen with a mask, since a branch here would be mispredicted half the time."""
+    mask = -np.int64(value == SKIPPED)
+    bits = np.float64(value).view(np.int64) & ~mask | np.float64(otherwise).view(np.int64) & mask
+    return np.int64(bits).view(np.float64)
 
 
 @kernel
@@ -198,14 +316,18 @@ def daily_totals(
 ) -> None:
     """out[unit, k]: the unit's value on the kth day since it entered. `out` starts as zeros."""
     for unit in range(len(lower)):
-        day, first_row, total = -1, 0, 0.0
-        for row in range(lower[unit], upper[unit]):
+        day, first_row, total = -1, np.int64(0), 0.0
+        for row in range(index(lower[unit]), index(upper[unit])):
+            since = index(np.int64(days[row]) - entered[unit])
+            if since >= out.shape[1]:
+                break
+            if mode == SUM:
+                out[unit, since] = _fold(SUM, out[unit, since], values[row], 0)
+                continue
             if days[row] != day:
-                day, first_row, total = days[row], row, _empty(mode)
-                if day - entered[unit] >= out.shape[1]:
-                    break
+                day, first_row, total = days[row], np.int64(row), _empty(mode)
             total = _fold(mode, total, values[row], first_row)
-            out[unit, day - entered[unit]] = 0.0 if total == SKIPPED else total
+            out[unit, since] = 0.0 if total == SKIPPED else total
 
 
 @kernel
@@ -226,17 +348,15 @@ def rows_below(
 
 
 @kernel
-def shared_units(
-    units: Ints, starts: Ints, cells: Ints, entered: Ints, dropped: Ints, day: int
-) -> tuple[Ints, Ints]:
-    """Pairs of a position in `units` and the cell of another entry of that unit, as of `day`."""
+def shared_units(units: Ints, starts: Ints, cells: Ints) -> tuple[Ints, Ints]:
+    """Pairs of a position in `units` and the cell, unless that is -1, of an entry of that unit."""
     size = 0
     for unit in units:
         size += starts[unit + 1] - starts[unit]
     rows, found = np.empty(size + 1, np.int64), np.empty(size + 1, np.int64)
     count = 0
     for position in range(len(units)):
-        for entry in range(starts[units[position]], starts[units[position] + 1]):
-            rows[count], found[count] = position, cells[entry]
-            count += (cells[entry] >= 0) & (entered[entry] <= day) & (dropped[entry] > day)
+        for entry in range(index(starts[units[position]]), index(starts[units[position] + 1])):
+            rows[index(count)], found[index(count)] = position, cells[entry]
+            count += cells[entry] >= 0
     return rows[:count], found[:count]

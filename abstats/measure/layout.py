@@ -12,6 +12,7 @@ from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column
 from abstats.measure import kernels
 from abstats.measure.shards import Clock, Numbering, Shard, source_table
+from abstats.measure.spill import load
 
 
 def nfc(text: str) -> str:
@@ -42,6 +43,22 @@ class Layout:
         return np.array(table, np.int64).reshape(len(self.arms), len(self.variants))
 
     @cached_property
+    def _canonical(self) -> dict[str, Ints]:
+        spellings: dict[str, Sequence[str]] = {"variant": self.variants}
+        for position, values in enumerate(self.dimensions.values()):
+            spellings[f"dimension{position}"] = ["", *values]  # an empty value is no value
+        found: dict[str, Ints] = {}
+        for column, names in spellings.items():
+            first = {name: code for code, name in reversed(list(enumerate(names)))}
+            if len(first) < len(names):
+                found[column] = np.array([first[name] for name in names], np.int32)
+        return found
+
+    def unify(self, exposures: Mapping[str, Array]) -> dict[str, Array]:
+        """The rows with one code for all spellings of a name."""
+        return {**exposures, **{c: codes[exposures[c]] for c, codes in self._canonical.items()}}
+
+    @cached_property
     def first_cell(self) -> Ints:
         """With all experiments' arms in one list, where each experiment's begin."""
         return np.cumsum([0, *map(len, self.arms)])
@@ -54,10 +71,12 @@ class OpenShard:
         self.layout, self._shard = layout, shard
         self._arrays: dict[tuple[str, str], Array] = {}
         self._values: dict[tuple[Column, bool], Floats] = {}
+        self._running: dict[tuple[Column, bool], Floats] = {}
+        self._cells: tuple[int, Ints] | None = None
 
     def array(self, table: str, name: str) -> Array:
         if (table, name) not in self._arrays:
-            self._arrays[table, name] = self._shard.tables[table][name].get()
+            self._arrays[table, name] = load(self._shard.tables[table][name])
         return self._arrays[table, name]
 
     def entries(self, name: str) -> Array:
@@ -72,11 +91,20 @@ class OpenShard:
         arms = self.layout.arm_of[self.entries("experiment"), self.entries("variant")]
         return np.where(self.entries("excluded"), -1, arms)
 
-    @cached_property
-    def cells(self) -> Ints:
-        """Each entry's position among all experiments' arms, or -1."""
-        first = self.layout.first_cell[self.entries("experiment")]
-        return np.where(self.arms < 0, -1, first + self.arms)
+    def cells(self, day: int) -> Ints:
+        """Each entry's position among all experiments' arms, or -1 if it does not count by then."""
+        if self._cells is None or self._cells[0] != day:
+            first = self.layout.first_cell[self.entries("experiment")]
+            counts = (self.entries("entered") <= day) & (self.entries("dropped") > day)
+            self._cells = day, np.where(counts & (self.arms >= 0), first + self.arms, -1)
+        return self._cells[1]
+
+    def running(self, column: Column, counting: bool) -> Floats:
+        """`kernels.running_sums` of the column's values."""
+        if (column, counting) not in self._running:
+            values, starts = self.values(column, counting), self.events(column.source, "starts")
+            self._running[column, counting] = kernels.running_sums(values, starts)
+        return self._running[column, counting]
 
     def values(self, column: Column, counting: bool = False) -> Floats:
         """The column as kernels take it. With `counting`, 1 for each row that it counts."""
@@ -90,7 +118,7 @@ class OpenShard:
         return self._values[column, counting]
 
     def _load(self, column: Column) -> Floats:
-        if column.value is None and column.where is None:
+        if column.is_every_row:
             return np.ones(len(self.events(column.source, "time")))
         stored = self.events(column.source, str(self.layout.columns[column.source].index(column)))
         if not column.distinct:

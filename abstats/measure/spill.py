@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -13,16 +14,25 @@ from abstats.errors import TransientError
 
 class Spill:
     def __init__(self, budget: int) -> None:
-        self._free = budget
+        self.free = budget
         self._file: IO[bytes] | None = None
         self._end = 0
         self._lock = threading.Lock()
 
     def keep(self, array: Array) -> "Kept":
         with self._lock:
-            if array.nbytes <= self._free:
-                self._free -= array.nbytes
-                return Kept(self, array.dtype, len(array), array)
+            if array.nbytes <= self.free:
+                self.free -= array.nbytes
+                return array
+        return self.write(array)
+
+    def keep_all(self, arrays: Mapping[str, Array]) -> dict[str, "Kept"]:
+        return {name: self.keep(array) for name, array in arrays.items()}
+
+    def write(self, array: Array) -> "Kept":
+        if not len(array):
+            return array.copy()
+        with self._lock:
             try:
                 self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
                 self._file.seek(self._end)
@@ -33,32 +43,25 @@ class Spill:
                     f"{tempfile.gettempdir()}: cannot hold the rows that exceed memory_limit:"
                     f" {error.strerror}. Free some space, or point TMPDIR elsewhere."
                 ) from None
-            self._end += array.nbytes
-            return Kept(self, array.dtype, len(array), self._end - array.nbytes)
-
-    def release(self, kept: "Kept") -> None:
-        if isinstance(kept.place, np.ndarray):
-            with self._lock:
-                self._free += kept.place.nbytes
-
-    def mapped(self, offset: int, dtype: np.dtype[Any], size: int) -> Array:
-        """Part of the file, which counts against memory only while the array lives."""
-        assert self._file is not None
-        with self._lock:
-            return np.asarray(np.memmap(self._file, dtype, "c", offset, (size,)))
+            offset, self._end = self._end, self._end + -(-array.nbytes // 64) * 64  # kept aligned
+            return _OnDisk(self._file, self._lock, offset, array.dtype, len(array))
 
 
 @dataclass(frozen=True)
-class Kept:
-    spill: Spill
+class _OnDisk:
+    file: IO[bytes]
+    lock: threading.Lock
+    offset: int
     dtype: np.dtype[Any]
     size: int
-    place: Array | int  # the array itself, or its offset in the file
 
-    def get(self, start: int = 0, stop: int | None = None) -> Array:
-        stop = self.size if stop is None else stop
-        if isinstance(self.place, np.ndarray):
-            return self.place[start:stop]
-        if stop == start:
-            return np.empty(0, self.dtype)
-        return self.spill.mapped(self.place + start * self.dtype.itemsize, self.dtype, stop - start)
+
+Kept = Array | _OnDisk
+
+
+def load(kept: Kept) -> Array:
+    """The array. One from disk is mapped, and counts against memory only while it lives."""
+    if not isinstance(kept, _OnDisk):
+        return kept
+    with kept.lock:
+        return np.asarray(np.memmap(kept.file, kept.dtype, "c", kept.offset, (kept.size,)))

@@ -43,8 +43,10 @@ class Values:
         """[variable, unit, slot]"""
         cohort, period = self._cohort, during(metric.window)
         if metric.type == "funnel":
-            done, daily = self._funnel(metric, period)
-            cutoffs = cohort.clock.midnights(daily)[cohort.days + 1]
+            done, cutoffs = (
+                self._funnel(metric, period),
+                cohort.clock.midnights(False)[cohort.days + 1],
+            )
             return self._spoilt(metric, period, (done[:, None] < cutoffs).astype(np.float64))[None]
         out = np.empty((len(metric.measures), len(cohort), len(cohort.days)))
         for measure, target in zip(metric.measures, out, strict=True):
@@ -72,11 +74,11 @@ class Values:
         if not self._cohort.job.experiment.pre_period_days(metric):
             return []
         if metric.type == "funnel":
-            return [(self._funnel(metric, period)[0] < NEVER).astype(np.float64)]
+            spoilt = sum(0 * self._total(m, period) for m in metric.measures if m.column.value)
+            return [(self._funnel(metric, period) < NEVER).astype(np.float64) + spoilt]
         return [self._total(measure, period) for measure in metric.measures]
 
-    def further_covariates(self, metric: Metric) -> list[Floats]:
-        history = self.history(metric)
+    def further_covariates(self, metric: Metric, history: list[Floats]) -> list[Floats]:
         if self._cohort.job.experiment.cuped != "multi" or not history:
             return []
         column, lateness = metric.measures[0].column, self._cohort.lateness
@@ -135,35 +137,47 @@ class Values:
     def _total(self, measure: Measure, period: Period, counting: bool = False) -> Floats:
         key = measure, period, counting
         if key not in self._totals:
-            values = self._shard.values(measure.column, counting)
-            rows = self._cohort.rows(measure.column.source, period)
-            self._totals[key] = kernels.totals(_MODES[measure.aggregate], values, *rows)
+            self._totals[key] = self._compute(measure, period, counting)
         return self._totals[key]
 
-    def _funnel(self, metric: Metric, period: Period) -> tuple[Ints, bool]:
-        """When each unit finished the steps (NEVER if it did not), and whether that is a date.
+    def _compute(self, measure: Measure, period: Period, counting: bool) -> Floats:
+        column, shard = measure.column, self._shard
+        lower, upper = self._cohort.rows(column.source, period)
+        if measure.aggregate == "any" and column.value is None:
+            return np.minimum(self._total(Measure(column), period), 1)
+        if column.is_every_row:
+            return (upper - lower).astype(np.float64)
+        values = shard.values(column, counting)
+        if measure.aggregate != "sum":
+            return kernels.totals(_MODES[measure.aggregate], values, lower, upper)
+        running = shard.running(column, counting)
+        return kernels.sums(values, running, self._cohort.units, lower, upper)
+
+    def _funnel(self, metric: Metric, period: Period) -> Ints:
+        """The instant at which each unit finished the steps, or NEVER.
 
         Taking each step's earliest possible row is never worse than taking a later one.
         """
-        cohort = self._cohort
-        at, daily = np.zeros(len(cohort), np.int64), False
+        cohort, clock = self._cohort, self._cohort.clock
+        reached, alive = np.zeros(len(cohort), np.int64), np.ones(len(cohort), np.bool_)
         used: dict[Column, Ints] = {}
-        alive = np.ones(len(cohort), np.bool_)
         for step in (measure.column for measure in metric.measures):
-            times = self._shard.events(step.source, "time")
+            times, daily = (
+                self._shard.events(step.source, "time"),
+                self._shard.layout.daily[step.source],
+            )
             lower, upper = cohort.rows(step.source, period)
             if used:
-                at[alive] = cohort.clock.convert(
-                    at[alive], daily, self._shard.layout.daily[step.source]
-                )
-                lower = kernels.seek(times, lower, upper, at)
+                lower = kernels.seek(times, lower, upper, clock.convert(reached, False, daily))
             if step in used:  # one row cannot be the same step twice
                 lower = np.maximum(lower, used[step] + 1)
-            row = used[step] = kernels.first_counted(self._shard.values(step), lower, upper)
+            values = self._shard.values(step, counting=step.distinct)
+            row = used[step] = kernels.first_counted(values, lower, upper)
             alive &= row < upper
-            at = np.full(len(cohort), NEVER)
-            at[alive], daily = times[row[alive]], self._shard.layout.daily[step.source]
-        return at, daily
+            reached[alive] = np.maximum(
+                reached[alive], clock.convert(times[row[alive]], daily, False)
+            )
+        return np.where(alive, reached, NEVER)
 
     def _spoilt(self, metric: Metric, period: Period, done: Floats) -> Floats:
         """`done`, with NaN from the day on which a step's value was not a finite number."""

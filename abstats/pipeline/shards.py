@@ -20,8 +20,8 @@ from abstats.warehouse.queries import QUERY_ERRORS, cause
 from abstats.warehouse.reader import Warehouse
 
 DAYS_PER_JOB = 100
-_SHARD_BYTES = 40_000_000
-_KEPT_SHARE = 0.25  # of the memory limit, for shards; the rest of them wait on disk
+_SHARD_BYTES = 64_000_000
+_KEPT_SHARE = 0.5  # of the memory limit, for shards; the rest of them wait on disk
 _SHARD_UNIT_DAYS = 3_000_000  # in one job: its arrays by unit and day must stay small too
 _NARROW = 20  # source rows for each exposure row, past which DuckDB filters faster than we can
 
@@ -43,18 +43,14 @@ def describe_pass(
             for column in metric.columns:
                 columns.setdefault(column.source, {})[column] = None
                 spans.setdefault(column.source, []).extend((days.start, days.stop))
-    sources = {
-        name: Events(
-            list(found), range(min(spans[name]), max(spans[name])), survey.sources[name].daily
-        )
-        for name, found in columns.items()
-    }
+    sources = {}
+    for name, found in columns.items():
+        stream, days = survey.sources[name], range(min(spans[name]), max(spans[name]))
+        count = int(stream.rows[np.isin(stream.days, days)].sum())
+        sources[name] = Events(list(found), days, stream.daily, count)
 
     exposed = [int(survey.exposures[e.name].stream.rows.sum()) for e in experiments]
-    rows = {
-        name: int(survey.sources[name].rows[np.isin(survey.sources[name].days, events.days)].sum())
-        for name, events in sources.items()
-    }
+    rows = {name: events.rows for name, events in sources.items()}
     own = sum(exposed[: len(measured)])
     narrow = own * _NARROW < sum(rows.values()) + sum(exposed) - own
     size = sum(count * (16 + 8 * len(columns[name])) for name, count in rows.items())
@@ -74,6 +70,7 @@ def describe_pass(
         variants=variants,
         dimensions=dimensions,
         sources=sources,
+        exposures=sum(exposed),
         shards=shards + 1,
         narrow=narrow,
     )
@@ -95,20 +92,21 @@ def describe_pass(
 class LocalShards:
     def __init__(self, warehouse: Warehouse, extract: Extract, layout: Layout) -> None:
         self.layout = layout
-        # A thread works on about five times a shard's size.
-        threads = min(_cores(), max(warehouse.memory // (15 * _SHARD_BYTES), 1))
+        # A thread works on about three times a shard's size.
+        threads = min(_cores(), max(warehouse.memory // (10 * _SHARD_BYTES), 1))
         self._pool = ThreadPoolExecutor(threads, "abstats")
         count = -(-extract.shards // extract.parts)
         builder = ShardBuilder(count, layout.clock, int(warehouse.memory * _KEPT_SHARE), self._pool)
         dates = np.array([reading.bounds(e, extract.daily, warehouse) for e in extract.experiments])
         try:
             excluded = reading.read_excluded(warehouse, extract)
-            exposures = reading.read_exposures(warehouse, extract)
-            builder.add_exposures(exposures, dates, extract.daily, excluded)
+            exposures = map(layout.unify, reading.read_exposures(warehouse, extract))
+            builder.add_exposures(
+                exposures, extract.exposures // extract.parts, dates, extract.daily, excluded
+            )
             for name, events in extract.sources.items():
-                builder.add_events(
-                    name, reading.read_events(warehouse, extract, name), events.daily
-                )
+                rows = reading.read_events(warehouse, extract, name)
+                builder.add_events(name, rows, events.rows // extract.parts, events.daily)
         except BaseException as error:
             self._pool.shutdown(cancel_futures=True)
             if isinstance(error, QUERY_ERRORS):

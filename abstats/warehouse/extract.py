@@ -24,6 +24,7 @@ class Events:
     columns: list[Column]
     days: range
     daily: bool
+    rows: int  # at most
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Extract:
     variants: list[str]
     dimensions: list[list[str]]  # each one's values; code 0 is NULL, so these start at 1
     sources: dict[str, Events]
+    exposures: int  # rows, at most
     shards: int  # in all parts together
     narrow: bool  # few units are exposed, so the warehouse drops everyone else's rows
     part: int = 0  # this reader's share of the units
@@ -55,7 +57,10 @@ def dimension_values(
         sql = render(
             "read/dimension_values", index=index, limit=limits.DIMENSION_VALUES + 1, **query
         )
-        found.append(fetch(warehouse.connection, sql)["value"].sort().to_list())
+        values = fetch(warehouse.connection, sql).sort(
+            pl.col("value").str.normalize("NFC"), "value"
+        )
+        found.append(values["value"].to_list())
         if len(found[-1]) > limits.DIMENSION_VALUES:
             raise ConfigError(
                 f"exposures.dimensions: {name!r} has more than {limits.DIMENSION_VALUES:,} values,"
@@ -91,7 +96,7 @@ def read_events(warehouse: Warehouse, extract: Extract, source: str) -> Iterator
     stored = {
         str(position): column
         for position, column in enumerate(events.columns)
-        if column.value or column.where
+        if not column.is_every_row
     }
     query = render(
         "read/events",

@@ -119,7 +119,7 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
         ).fetchall()
         memory = project.keys.memory_limit or min(_DEFAULT_MEMORY, allowed * 3 // 4)
         settings = {
-            "memory_limit": f"{max(memory // 8, 128_000_000)}B",
+            "memory_limit": f"{max(memory // 16, 128_000_000)}B",
             "file_search_path": folder,
             "temp_directory": scratch,
         }

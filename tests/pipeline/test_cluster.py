@@ -69,6 +69,5 @@ def test_many_shards_on_disk_give_the_results_of_one_in_memory(shop, monkeypatch
     whole = shop.snapshot(TABLES)
     monkeypatch.setattr(shards, "_SHARD_BYTES", 100_000)
     monkeypatch.setattr(shards, "_KEPT_SHARE", 1e-5)
-    monkeypatch.setattr("abstats.measure.shards._RUN_BYTES", 1)
     shop.backfill(5, force=True)
     assert_same(shop.snapshot(TABLES), whole)

@@ -1,0 +1,81 @@
+"""Dealing a table's rows out to shards by their unit, as they stream from the warehouse."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from abstats.arrays import Array
+from abstats.measure import kernels
+from abstats.measure.spill import Kept, Spill, load
+
+Rows = dict[str, Array]
+
+
+class Hands:
+    """A buffer for each shard, sized to hold its rows. One that fills up is emptied to disk."""
+
+    def __init__(
+        self, batches: Iterable[Rows], expected: int, shards: int, spill: Spill, least: int
+    ) -> None:
+        """The first batch gives the columns. The buffers may always take `least` bytes."""
+        batches = iter(batches)
+        first = next(batches)
+        width = sum(column.itemsize for column in first.values())
+        wanted = int(expected / shards * 1.15) + 1000
+        # Pages that are never written to cost nothing, so the slack needs no budget.
+        allowed = max(spill.free, least)
+        self._fitted = expected * width <= allowed
+        self._room = wanted if self._fitted else max(allowed // (width * shards), 16)
+        self._buffers = {n: np.empty((shards, self._room), c.dtype) for n, c in first.items()}
+        self.columns = list(first)
+        self._filled = np.zeros(shards, np.int64)
+        self._written: list[list[dict[str, Kept]]] = [[] for _ in range(shards)]
+        self._spill = spill
+        self._deal(first)
+        for batch in batches:
+            self._deal(batch)
+
+    def take(self, shard: int) -> Rows:
+        """The shard's rows, in the order in which they came."""
+        held = self._held(shard)
+        if not self._written[shard]:
+            return held
+        return {
+            name: np.concatenate([*(load(piece[name]) for piece in self._written[shard]), rest])
+            for name, rest in held.items()
+        }
+
+    def put_back(self, shard: int, name: str, values: Array) -> Kept:
+        """Keep a column's sorted rows, in its buffer if they came from there alone."""
+        if not self._fitted or self._written[shard]:
+            return self._spill.write(values)
+        place = self._buffers[name][shard, : len(values)]
+        place[:] = values
+        return place
+
+    def retain(self, names: Iterable[str]) -> None:
+        """Count the buffers that `put_back` will fill against the budget."""
+        if self._fitted:
+            width = sum(self._buffers[name].itemsize for name in names)
+            self._spill.free -= width * int(self._filled.sum())
+
+    def _held(self, shard: int) -> Rows:
+        return {
+            name: buffer[shard, : self._filled[shard]] for name, buffer in self._buffers.items()
+        }
+
+    def _deal(self, batch: Rows) -> None:
+        batch = batch | {"key": kernels.scramble(batch["key"])}
+        while len(batch["key"]):
+            places = kernels.deal(batch["key"], self._filled, self._room)
+            for name, values in batch.items():
+                # Copied as bits, so that one compiled loop serves all types of one size.
+                bits = f"i{values.itemsize}"
+                kernels.scatter(
+                    values.view(bits), places, self._buffers[name].reshape(-1).view(bits)
+                )
+            batch = {name: values[len(places) :] for name, values in batch.items()}
+            for shard in np.flatnonzero(self._filled == self._room).tolist():
+                rows = self._held(shard).items()
+                self._written[shard].append({name: self._spill.write(v) for name, v in rows})
+                self._filled[shard] = 0
