@@ -1,0 +1,247 @@
+"""Random warehouses with every kind of dirt, and configs that use every kind of metric."""
+
+import math
+import random
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from tests.kit import Shop
+
+# Each SQL expression in the configs, in Python.
+TWINS = {
+    "true": lambda row: True,
+    "1": lambda row: 1.0,
+    "amount": lambda row: row["amount"],
+    "wild": lambda row: row["wild"],
+    "spoilt": lambda row: row["spoilt"],
+    "items": lambda row: row["items"],
+    "kind": lambda row: row["kind"],
+    "kind = 'x'": lambda row: row["kind"] == "x",
+    "kind <> 'x'": lambda row: row["kind"] not in ("x", None),
+    "tier > 0": lambda row: (row["tier"] or 0) > 0,
+    "select id from staff": lambda tables: [row["id"] for row in tables["staff"]],
+}
+# A zone, and a first day that puts a change of its offset inside the experiments.
+CALENDARS = [
+    ("UTC", date(2026, 3, 1)),
+    ("America/New_York", date(2026, 3, 5)),
+    ("Europe/Berlin", date(2025, 10, 22)),
+    ("Asia/Kathmandu", date(2026, 3, 1)),
+    ("America/Havana", date(2026, 3, 6)),  # skips a midnight
+    ("Australia/Lord_Howe", date(2026, 4, 2)),  # by half an hour
+]
+DAYS = 8
+TICK = timedelta(microseconds=1)
+ID_TYPES = {"integer": pl.Int64, "text": pl.String, "double": pl.Float64}
+COLUMN_TYPES = dict.fromkeys(("amount", "wild", "spoilt"), pl.Float64)
+COLUMN_TYPES |= {"items": pl.Int32, "tier": pl.Int32}
+COLUMN_TYPES |= dict.fromkeys(("kind", "experiment", "variant", "city", "plan"), pl.String)
+COMPOSED, DECOMPOSED = "caf\u00e9", "cafe\u0301"
+
+
+class Dirty:
+    """`tables` and `config` are what the oracle reads; `shop()` writes them for the product."""
+
+    def __init__(self, seed):
+        self.rng = rng = random.Random(seed)
+        zone, self.first = CALENDARS[seed % len(CALENDARS)]
+        self.zone, self.last = ZoneInfo(zone), self.first + timedelta(DAYS)
+        self.people = rng.choice([12, 60, 110])
+        self.cities = rng.choice([3, 27])
+        self.tables, self.types, self.entries = {}, {}, {}
+        experiments = {name: self._experiment(name) for name in ("one", "two", "three")}
+        exposures = self._exposures(experiments)
+        sources = {name: self._source(name) for name in ("orders", "visits", "totals")}
+        metrics = self._metrics()
+        by_day = [name for name, m in metrics.items() if m["type"] not in ("quantile", "funnel")]
+        for keys in experiments.values():
+            keys["primary_metric"] = rng.choice(list(metrics))
+            keys["metrics"] = rng.sample(list(metrics), 12)
+            keys["novelty_metrics"] = [name for name in keys["metrics"] if name in by_day][:2]
+        kind = rng.choice(list(ID_TYPES))
+        self.tables["staff"] = [{"id": self._id(kind, n)} for n in rng.sample(range(12), 4)]
+        self.types["staff"] = {"id": ID_TYPES[kind]}
+        self.config = {
+            "timezone": zone,
+            "exposures": exposures,
+            "sources": sources,
+            "metrics": metrics,
+            "defaults": {"control": "a"},
+            "experiments": experiments,
+        }
+
+    def shop(self, folder):
+        shop = Shop(folder, **self.config)
+        for name, rows in self.tables.items():
+            types = COLUMN_TYPES | self.types[name]
+            shop.load(name, pl.DataFrame(rows, {column: types[column] for column in rows[0]}))
+        return shop
+
+    def _experiment(self, name):
+        rng = self.rng
+        start = self.first + timedelta(rng.randrange(3))
+        keys = {
+            "start_date": rng.choice([start, datetime.combine(start, time(14, 30))]),
+            "unit_type": "device" if name == "three" and rng.random() < 0.6 else "user",
+            "cuped": rng.choice(["classic", "classic", "classic", "off", "multi"]),
+            "pre_period_days": rng.choice([1, 3, 5]),
+        }
+        optional = {
+            "end_date": start + timedelta(rng.randrange(5)),
+            "where": "tier > 0",
+            "exclude_units": "select id from staff",
+        }
+        return keys | {key: value for key, value in optional.items() if rng.random() < 0.45}
+
+    def _moment(self, low, high):
+        """A time between two days: often a midnight or a start, or a microsecond from one."""
+        rng = self.rng
+        day = self.first + timedelta(rng.randrange(low, high))
+        clock = rng.choice([time(), time(14, 30), None, None, None])
+        moment = datetime.combine(day, clock or time(), self.zone).astimezone(UTC)
+        if clock is None:
+            return moment + timedelta(minutes=rng.randrange(1440))
+        return moment + rng.choice([-1, 0, 0, 1]) * TICK
+
+    def _id(self, kind, number):
+        rng = self.rng
+        if rng.random() < 0.03:
+            odd = {"text": ["", f"00{number}", "guest", f"{number}.0"], "double": [0.5, math.nan]}
+            return rng.choice([None, *odd.get(kind, [-1, 2**53 + 1])])
+        return {"integer": int, "text": str, "double": float}[kind](number)
+
+    def _table(self, name, events, clock):
+        """Store (person, time, other columns) with this table's kinds of ids and times."""
+        rng = self.rng
+        kinds = {column: rng.choice(list(ID_TYPES)) for column in ("user_id", "device_id")}
+        keys = {"table": name, "unit": {"user": "user_id", "device": "device_id"}, "time": "at"}
+        zone = rng.choice(["Asia/Seoul", self.zone.key]) if clock == "local" else "UTC"
+        keys |= {"local": {"timezone": zone}, "declared": {"daily": True}}.get(clock, {})
+
+        def stored(moment):
+            if clock == "date":
+                return moment.astimezone(self.zone).date()
+            if clock == "declared":
+                return moment.astimezone(self.zone).replace(tzinfo=None)
+            local = moment.astimezone(ZoneInfo(zone))
+            return local if clock == "zoned" else local.replace(tzinfo=None)
+
+        rows = [
+            {
+                "user_id": self._id(kinds["user_id"], person),
+                "device_id": self._id(kinds["device_id"], person * 7 % (self.people + 3)),
+                "at": stored(moment) if rng.random() > 0.01 else None,
+            }
+            | columns
+            for person, moment, columns in events
+        ]
+        rows += rng.sample(rows, len(rows) // 15)
+        rng.shuffle(rows)
+        self.tables[name] = rows
+        at = {"date": pl.Date, "zoned": pl.Datetime("us", "UTC")}.get(clock, pl.Datetime("us"))
+        self.types[name] = {"at": at} | {column: ID_TYPES[k] for column, k in kinds.items()}
+        return keys
+
+    def _exposures(self, experiments):
+        rng, events = self.rng, []
+        for experiment in experiments:
+            arms = rng.choice([["a", "b"], ["a", "a", "b", COMPOSED]])
+            for person in range(self.people):
+                arm, moment = rng.choice(arms), self._moment(-1, DAYS - 2)
+                for _ in range(rng.choice([0, 1, 1, 2, 3, 4])):
+                    variant = arm if rng.random() < 0.9 else rng.choice([*arms, None, ""])
+                    if variant == COMPOSED and rng.random() < 0.5:
+                        variant = DECOMPOSED
+                    columns = {
+                        "experiment": experiment,
+                        "variant": variant,
+                        "plan": rng.choice([None, "", "basic", "basic", COMPOSED, DECOMPOSED]),
+                        "city": rng.choice([None, *(f"c{n}" for n in range(self.cities))]),
+                        "tier": rng.choice([None, 0, 1, 1, 1, 2, 2]),
+                    }
+                    events.append((person, moment, columns))
+                    self.entries.setdefault(person, []).append(moment)
+                    moment = moment if rng.random() < 0.3 else self._moment(-3, DAYS + 2)
+        clock = rng.choice(["utc", "utc", "zoned", "local", "local", "date"])
+        keys = {"experiment": "experiment", "variant": "variant"}
+        keys["dimensions"] = rng.choice([[], ["plan"], ["city"], ["plan", "city"]])
+        return keys | self._table("exposures", events, clock)
+
+    def _source(self, name):
+        rng, events = self.rng, []
+        rarity = 0.4 / self.people
+        for person in range(self.people + 3):
+            moment = self._moment(-8, DAYS + 2)
+            for _ in range(rng.choice([0, 2, 6, 12, 20])):
+                if (draw := rng.random()) < 0.4 and person in self.entries:  # on a period's edge
+                    days = rng.choice([-5, -3, -1, 0, 0, 0.5, 1, 1.5, 2, 3, 4])
+                    moment = rng.choice(self.entries[person]) + timedelta(days)
+                    moment += rng.choice([-1, 0, 0, 1]) * TICK
+                elif draw < 0.9:
+                    moment = self._moment(-8, DAYS + 2)
+                # Quarters add up exactly, so whether a total is zero never rests on rounding.
+                amount = rng.choice([None, 0.0, 5.0, -5.0, *[rng.randrange(-20, 200) / 4] * 5])
+                bad = rng.choice([math.nan, math.inf, -math.inf])
+                columns = {
+                    "amount": amount,
+                    "wild": 1e18 if rng.random() < rarity else amount,
+                    "spoilt": bad if rng.random() < rarity else amount,
+                    "items": rng.choice([None, 0, 1, 2, 3, 70_001]),
+                    "kind": rng.choice([None, "x", "x", "y", "z"]),
+                }
+                events.append((person, moment, columns))
+        events.append((0, self._moment(-30, -29), dict.fromkeys(events[0][2])))
+        clocks = ["date", "declared"] if name == "totals" else ["utc", "zoned", "local"]
+        return self._table(name, events, rng.choice(clocks))
+
+    def _window(self, whole_days):
+        rng = self.rng
+        if rng.random() < 0.45:
+            return {}
+        window = {"window_days": rng.choice([1, 2, 3] if whole_days else [0.5, 1, 2, 3])}
+        window["delay_days"] = rng.choice([0, 0, 1])
+        return window | {"include_open": rng.random() < 0.35}
+
+    def _caps(self):
+        caps = {"cap_quantile": self.rng.choice([0.7, 0.95]), "floor_quantile": 0.2}
+        return {key: share for key, share in caps.items() if self.rng.random() < 0.35}
+
+    def _rows(self, *values):
+        rng = self.rng
+        keys = {
+            "source": rng.choice(["orders", "orders", "visits", "totals"]),
+            "value": rng.choice(values),
+            "where": rng.choice([None, None, "kind = 'x'", "kind <> 'x'"]),
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    def _metrics(self):
+        rng, metrics = self.rng, {}
+        numbers = ("amount", "amount", "items", "wild", "spoilt")
+        for n in range(3):
+            for name, keys in {
+                "sum": {"type": "mean"} | self._rows(None, *numbers),
+                "max": {"type": "mean", "aggregate": "max"} | self._rows(*numbers),
+                "distinct": {"type": "mean", "aggregate": "count_distinct"}
+                | self._rows("kind", *numbers),
+                "any": {"type": "proportion"} | self._rows(None, None, None, *numbers),
+                "quantile": {"type": "quantile", "quantile": rng.choice([0.1, 0.5, 0.9])}
+                | self._rows(*numbers),
+            }.items():
+                caps = self._caps() if keys["type"] == "mean" else {}
+                metrics[f"{name}{n}"] = keys | caps | self._window(keys["source"] == "totals")
+        parts = [name for name, keys in metrics.items() if keys["type"] != "quantile"]
+        for n in range(4):
+            steps = rng.choices(rng.sample(parts, 3), k=rng.choice([2, 3]))
+            metrics[f"funnel{n}"] = {"type": "funnel", "steps": steps} | self._window(True)
+            window, on_halves = self._window(True), rng.random() < 0.5
+            ratio = {"type": "ratio"} | self._caps() | ({} if on_halves else window)
+            for half in ("numerator", "denominator"):
+                keys = metrics[rng.choice(parts)]
+                keys = {key: keys[key] for key in keys if not key.endswith(("_days", "_open"))}
+                metrics[f"{half}{n}"] = keys | (window if on_halves else {})
+                ratio[half] = f"{half}{n}"
+            metrics[f"ratio{n}"] = ratio
+        return metrics
