@@ -6,14 +6,29 @@ from typing import TYPE_CHECKING, Any
 from abstats.errors import AbstatsError, RunFailedError
 
 if TYPE_CHECKING:
+    from abstats.analysis.api import analyze, analyze_counts
+    from abstats.analysis.result import Analysis
     from abstats.api import backfill, results, run
     from abstats.pipeline.run import Summary
 
-__all__ = ["AbstatsError", "RunFailedError", "Summary", "backfill", "results", "run"]
+__all__ = [
+    "AbstatsError",
+    "Analysis",
+    "RunFailedError",
+    "Summary",
+    "analyze",
+    "analyze_counts",
+    "backfill",
+    "results",
+    "run",
+]
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
+    "Analysis": "abstats.analysis.result",
     "Summary": "abstats.pipeline.run",
+    "analyze": "abstats.analysis.api",
+    "analyze_counts": "abstats.analysis.api",
     "backfill": "abstats.api",
     "results": "abstats.api",
     "run": "abstats.api",
@@ -24,3 +39,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'abstats' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

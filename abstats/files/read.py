@@ -16,7 +16,7 @@ from abstats.files.parquet import read_parquet
 from abstats.files.table import Table
 from abstats.files.xlsx import read_xlsx
 
-__all__ = ["find_column", "read_file"]
+__all__ = ["find_column", "read_file", "type_table"]
 
 _Reader = Callable[[Path, FileOptions, Selection], Table]
 _READERS: dict[str, _Reader] = {
@@ -55,13 +55,20 @@ def read_file(
     table = tables[0] if len(tables) == 1 else _stack(tables, paths)
     if table.cells.is_empty():
         raise AbstatsError(f"{path} has a header but no rows.")
-    labels = {find_column(name, table.cells.columns, str(path)) for name in text}
-    numbers = {find_column(name, table.cells.columns, str(path)) for name in numeric}
+    return type_table(table, options, selection, str(path), keep_types=reader is read_parquet)
+
+
+def type_table(
+    table: Table, options: FileOptions, selection: Selection, place: str, *, keep_types: bool
+) -> pl.DataFrame:
+    """The table typed as `selection` asks. With `keep_types`, labels are not turned into text."""
+    labels = {find_column(name, table.cells.columns, place) for name in selection.text}
+    numbers = {find_column(name, table.cells.columns, place) for name in selection.numeric}
     frame = type_columns(table, options, labels, numbers)
     for name in labels - numbers:
-        if frame[name].dtype.is_nested():
+        if frame[name].dtype.is_nested() or frame[name].dtype in (pl.Binary, pl.Object):
             table.refuse(name, frame[name].is_not_null(), "is not an id or a label.")
-        if reader is not read_parquet:
+        if not keep_types:
             frame = frame.with_columns(frame[name].cast(pl.String))
     return frame
 
