@@ -175,11 +175,13 @@ def p_value_by_day(series: Sequence[Series], pens: Pens, alpha: float) -> Spec |
         "type": "log",
         "range": [-decades * 1.04, decades * 0.04],
         "dtick": math.ceil(decades / 5),
-        "exponentformat": "power",
+        "tickformat": ".1~g",
+        "labelalias": {f"{_SMALLEST_P:g}": f"≤{_SMALLEST_P:g}"},
         "hoverformat": ".2g",
     }
     rule = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": alpha, "y1": alpha}
     rule |= {"line": {"color": _GREY, "width": 1}}
+    rule |= {"label": {"text": f"alpha {alpha:g}", "textposition": "end", "yanchor": "top"}}
     return _spec(data, xaxis=_day_axis(series), yaxis=yaxis, shapes=[rule])
 
 
@@ -194,7 +196,10 @@ def since_exposure(series: Sequence[Series], pens: Pens) -> Spec | None:
         for arm in arms
     ]
     days = max((arm["day"][-1] for arm in arms), default=0)
-    xaxis = _title("Days since the unit entered") | {"dtick": days // 8 + 1}
+    xaxis = _title("Days since the unit entered") | {
+        "dtick": days // 8 + 1,
+        "range": [-0.6, days + 0.6],
+    }
     return _spec(data, xaxis=xaxis, yaxis=_LIFT_AXIS)
 
 

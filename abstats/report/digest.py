@@ -21,12 +21,12 @@ def digest(standings: Sequence[Standing], day: date) -> str:
 
 
 def _entry(standing: Standing) -> list[str]:
-    row = standing.row
-    story = " ".join(filter(None, [f"{standing.decision}.", row["reason"], standing.outlook]))
+    label = markdown(standing.row["label"].strip())
+    story = " ".join(filter(None, [standing.reason, standing.outlook]))
     notes = standing.unsaid
     if standing.is_news:
         notes = [f"Changed overnight. {standing.changes[0]}", *notes]
     return [
-        f"- **{markdown(row['label'].strip())}**: {markdown(story)}",
+        f"- **{label}** ({markdown(standing.decision)}): {markdown(story)}",
         *(f"  - {markdown(note)}" for note in notes),
     ]

@@ -23,8 +23,8 @@ def experiment_page(
     definition = json.loads(row["definition"] or "{}")
     defined = definition.get("metrics", {})
     # The experiment's own type and direction, in case the metric has since been redefined.
-    about = {**dict.fromkeys(defined), **described}
-    about = {name: {**(known or {}), **defined.get(name, {})} for name, known in about.items()}
+    names = [*defined, *described]
+    about = {name: {**described.get(name, {}), **defined.get(name, {})} for name in names}
     metrics = gather(details.results, about, definition.get("guardrails"))
     primary = next((metric for metric in metrics if metric.role == "primary"), None)
     pens = charts.pens(

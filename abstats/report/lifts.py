@@ -139,7 +139,7 @@ def _note(metric: Metric) -> str:
 
 def _verdicts(row: Row, metric: Metric, trusted: bool) -> list[Verdict]:
     if row["status"] != "ok":
-        return [Verdict(STATUSES.get(row["status"], row["status"]), "warn")]
+        return [Verdict(STATUSES.get(row["status"]) or row["status"], "warn")]
     if row["is_control"]:
         return [Verdict("No other variant", "warn")]
     if not trusted:

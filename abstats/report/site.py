@@ -11,7 +11,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from abstats.errors import AbstatsError
-from abstats.report import digest, lifts, pages, reading
+from abstats.report import digest, pages, reading
 from abstats.report.experiment import experiment_page
 from abstats.report.folder import begins, claim, page_name, write
 from abstats.report.metrics import Row
@@ -67,7 +67,6 @@ def _write(connection: Connection, folder: Path, rows: Sequence[Row]) -> None:
 
 
 def _overview(standings: Sequence[Standing], day: date, stamp: str) -> str:
-    lifts.scaled([line for s in standings if s.is_recent and s.is_trusted for line in s.lines])
     earlier = [standing for standing in standings if not standing.is_recent]
     return pages.render(
         "overview",

@@ -1,5 +1,6 @@
 """Where an experiment stands: its decision, what is wrong with it, and what changed overnight."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -35,6 +36,7 @@ GROUPS = (
 @dataclass
 class Standing:
     row: Row  # of sql/report/standings.sql
+    reason: str
     primary: Metric | None
     lines: list[lifts.Line]
     problems: list[str]
@@ -59,7 +61,7 @@ class Standing:
 
     @property
     def is_news(self) -> bool:
-        return any(change.startswith("Was ") for change in self.changes)
+        return bool(self.changes) and _has_changed(self.row)
 
     @property
     def group(self) -> str:
@@ -68,11 +70,7 @@ class Standing:
     @property
     def unsaid(self) -> list[str]:
         """The problems, but for one that the decision's reason already quotes."""
-        return [
-            p
-            for p in self.problems
-            if p.partition(": ")[2] not in self.row["reason"] or ":" not in p
-        ]
+        return [p for p in self.problems if p.split(": ", 1)[-1] not in self.row["reason"]]
 
     @property
     def outlook(self) -> str:
@@ -105,10 +103,17 @@ def assess(
     trusted = row["decision"] != "invalid"
     lines = lifts.lines("", "", primary, primary.arms, lifts.NIGHTLY, trusted) if primary else []
 
-    problems = [f"{check['title']}: {check['message']}" for check in checks]
+    # A check that fails for everyone fails in most segments too, so each kind is told once.
+    kinds: dict[str, Row] = {}
+    for check in checks:
+        kinds.setdefault(check["check_name"], check)
+    problems = [f"{check['title']}: {check['message']}" for check in kinds.values()]
     for metric in metrics:
         if broken := next((r["status"] for r in metric.arms if r["status"] in _BROKEN), None):
             problems.append(f"{metric.label}: {lifts.STATUSES[broken]}.")
+    problems += [
+        f"Its effect depends on the arm of {name}." for name in row["interacts_with"] or ()
+    ]
     if row["state"] == "running" and row["as_of"] < day:
         problems.insert(0, f"Out of date: its last results are for {text.day(row['as_of'])}.")
     if len(problems) > _MOST_PROBLEMS + 1:
@@ -126,7 +131,10 @@ def assess(
                 more = f" and {len(names) - 1} more" if len(names) > 1 else ""
                 changes.append(f"{words}: {min(names)}{more}.")
     recent = (day - row["as_of"]).days <= RECENT_DAYS
-    return Standing(row, primary, lines, problems, changes, recent)
+    reason = _labelled(row["reason"], described)
+    return Standing(
+        row, reason, primary, lifts.scaled(lines) if trusted else lines, problems, changes, recent
+    )
 
 
 def grouped(standings: Iterable[Standing]) -> list[tuple[Group, list[Standing]]]:
@@ -138,21 +146,35 @@ def grouped(standings: Iterable[Standing]) -> list[tuple[Group, list[Standing]]]
     return [(group, [s for s in recent if s.group == group.key]) for group in GROUPS]
 
 
+def _labelled(reason: str, described: Mapping[str, Row]) -> str:
+    """The reason with "on ad_click:" as "on Clicked the ad:"."""
+    return re.sub(
+        r"(?<= on )[^\s:]+(?=: )",
+        lambda name: described.get(name[0], {}).get("label") or name[0],
+        reason,
+    )
+
+
 def _decision(decision: str, variant: str | None) -> str:
     return text.words(decision) + (f" {variant}" if variant else "")
+
+
+def _has_changed(row: Row) -> bool:
+    last = row["last_decision"], row["last_variant"]
+    return row["last_as_of"] is not None and last != (row["decision"], row["variant"])
 
 
 def _changes(row: Row, primary: Metric | None, earlier: list[Row]) -> list[str]:
     if row["last_as_of"] is None:
         return ["First results."]
     changes = []
-    if (row["decision"], row["variant"]) != (row["last_decision"], row["last_variant"]):
+    if _has_changed(row):
         changes.append(f"Was “{_decision(row['last_decision'], row['last_variant'])}”.")
     if primary:
         was = {r["variant"]: r for r in earlier if r["metric"] == primary.name}
         arms = [r for r in primary.arms if r["lift"] is not None and r["variant"] in was]
         arms = [r for r in arms if was[r["variant"]]["lift"] is not None]
-        if arms:
+        if arms and row["decision"] != "invalid":
             best = max(
                 arms, key=lambda r: (r["variant"] == row["variant"], primary.sign * r["lift"])
             )

@@ -19,7 +19,7 @@ traces as (
     left join experiments as e on i.other_experiment = e.experiment
 )
 select d.*, coalesce(e.label, d.experiment) as label, e.owner, e.start_date, e.end_date,
-    coalesce(e.alpha, 0.05) as alpha, e.definition, t.stamp,
+    coalesce(e.alpha, 0.05) as alpha, e.definition, t.stamp, x.interacts_with,
     case
         when e.end_date is null or $day <= e.end_date then 'running'
         -- Only the latest state is stored, so on a past day settling and final look alike.
@@ -30,4 +30,12 @@ from decided as d
 left join experiments as e on d.experiment = e.experiment
 left join (select experiment, sum(trace) as stamp from traces group by experiment) as t
     on d.experiment = t.experiment
+left join (
+    select i.experiment, i.as_of,
+        list(coalesce(o.label, i.other_experiment) order by i.other_experiment) as interacts_with
+    from interactions as i
+    left join experiments as o on i.other_experiment = o.experiment
+    where i.significant
+    group by i.experiment, i.as_of
+) as x on d.experiment = x.experiment and d.as_of = x.as_of
 order by d.experiment

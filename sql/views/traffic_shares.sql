@@ -13,5 +13,5 @@ with arms as (
 )
 select experiment, as_of, metric, variant, experiment_label, chance_to_be_best,
     least(traffic_floor, 1 / arms) + (1 - least(traffic_floor * arms, 1))
-        * coalesce(chance_to_be_best / total * rated / arms, 1 / arms) as share
+        * coalesce(chance_to_be_best / nullif(total, 0) * rated / arms, 1 / arms) as share
 from arms

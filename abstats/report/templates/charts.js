@@ -2,7 +2,8 @@
 (() => {
   const axis = {
     automargin: true, fixedrange: true, gridcolor: "#eaecf0", zeroline: false,
-    zerolinecolor: "#667085", title: { standoff: 10, font: { size: 12 } },
+    zerolinecolor: "#667085", labelalias: { "+0%": "0%" }, ticklabelstandoff: 3,
+    title: { standoff: 10, font: { size: 12 } },
   };
   const template = {
     data: { scatter: [{ line: { width: 2 }, marker: { size: 5 } }] },
