@@ -1,3 +1,99 @@
 """The commands for designing experiments: plan and aa."""
 
-COMMANDS = ()
+from typing import Annotated
+
+import typer
+
+from abstats import limits
+from abstats.cli import common
+from abstats.cli.common import PARTLY_FAILED, Config, complain
+from abstats.errors import AbstatsError
+
+Experiment = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Whose units to use. Default: the latest with exposures."),
+]
+MaxUnits = Annotated[
+    int, typer.Option(min=1000, help="Past about this many units, read only a share of them.")
+]
+
+
+def plan(
+    metric: Annotated[str, typer.Option(metavar="NAME", help="Any metric in the config.")],
+    lift: Annotated[
+        float | None, typer.Option(help="The lift to detect: 0.02 is +2%, and -0.02 is -2%.")
+    ] = None,
+    days: Annotated[
+        int | None,
+        typer.Option(min=1, max=limits.DAYS, help="Find the lift that so many days detect."),
+    ] = None,
+    experiment: Experiment = None,
+    traffic: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="Take this source's recent rows as the exposures."),
+    ] = None,
+    power: Annotated[float, typer.Option(help="The chance of detecting the lift.")] = 0.8,
+    variants: Annotated[
+        int | None,
+        typer.Option(
+            min=2,
+            max=limits.VARIANTS,
+            help="Equal arms, counting control. Default: the experiment's split.",
+        ),
+    ] = None,
+    max_units: MaxUnits = 1_000_000,
+    config: Config = None,
+) -> None:
+    """Find the days and units that a lift needs, or the lift that some days detect.
+
+    \b
+    Examples:
+      abstats plan --metric revenue --lift 0.02
+      abstats plan --metric conversion --days 14 --variants 3
+      abstats plan --metric revenue --lift 0.05 --traffic visits
+    """
+    if (lift is None) == (days is None):
+        raise AbstatsError("Pass exactly one of --lift and --days.")
+    if lift is not None and not (-1 < lift <= 100 and lift != 0):
+        raise AbstatsError(f"--lift: {lift:g} is not a lift to detect. For +2%, write 0.02.")
+    if not 0.5 <= power < 1:
+        raise AbstatsError(f"--power: must be from 0.5 to below 1, such as 0.8, not {power:g}.")
+    if experiment is not None and traffic is not None:
+        raise AbstatsError("Pass at most one of --experiment and --traffic.")
+    project = common.project(config)
+
+    from abstats.design.printing import print_sizing
+    from abstats.design.sizing import Question, size_experiment
+
+    question = Question(metric, lift, days, experiment, traffic, power, variants, max_units)
+    print_sizing(question, size_experiment(project, question))
+
+
+def aa(
+    experiment: Experiment = None,
+    splits: Annotated[int, typer.Option(min=1, max=100_000, help="How many random splits.")] = 1000,
+    max_units: MaxUnits = 25_000,
+    config: Config = None,
+) -> None:
+    """Split real units again at random, and count each metric's false alarms.
+
+    \b
+    Examples:
+      abstats aa
+      abstats aa --experiment new_checkout --splits 200
+    """
+    project = common.project(config)
+
+    from abstats.design.aa import run_aa
+    from abstats.design.printing import print_trial
+
+    with common.progress("Splits") as watch:
+        trial = run_aa(project, experiment, splits, max_units, watch)
+    print_trial(trial)
+    for fault in trial.faults:
+        complain(fault)
+    if trial.faults:
+        raise typer.Exit(PARTLY_FAILED)
+
+
+COMMANDS = (plan, aa)

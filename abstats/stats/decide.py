@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from abstats.percent import percent
 from abstats.stats import sequential
 
@@ -114,16 +116,17 @@ class _Arm:
     def days_needed(self, elapsed: int) -> int | None:
         """If the estimates hold and intervals narrow with the square root of time."""
         rule, row = self.rule, self.row
+        days = elapsed + np.arange(_FURTHEST_DAYS + 1)
+        level = rule.alpha * (sequential.FIXED_SHARE if rule.planned_days else 1)
+        z = sequential.boundary(sequential.information(days, rule.planned_days), level)
         if self.wins:
-            shortfalls = [self._shortfall(guard) for guard in self.unproven]
+            shortfall = max(self._shortfall(guard) for guard in self.unproven)
         elif row["status"] == "ok" and row["effect"]:
-            level = rule.alpha / (2 if rule.planned_days else 1)
-            z = sequential.boundary(sequential.information(elapsed, rule.planned_days), level)
-            shortfalls = [z * row["sequential_effect_se"] / abs(row["effect"])]
+            shortfall = z[0] * row["sequential_effect_se"] / abs(row["effect"])
         else:
             return None
-        days = elapsed * (min(max(shortfalls), 1e6) ** 2 - 1)
-        return max(math.ceil(days), 1) if days <= _FURTHEST_DAYS else None
+        clear = shortfall * z / z[0] <= np.sqrt(days / elapsed)
+        return max(int(clear.argmax()), 1) if clear.any() else None
 
     def _shortfall(self, guard: Row) -> float:
         """How many times too wide the guardrail's interval is to clear its margin."""

@@ -1,6 +1,6 @@
 """Every statistical column of `results` that one metric's moments decide."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,16 @@ def estimate(
         plain = contrast(raw)
         versus = plain if arms is raw else contrast(arms)
         events = _expected_events(linear, kind)
-        small = (linear.units < FEWEST_UNITS) | (events < FEWEST_EVENTS)
+        small = too_small(linear, kind)
         status = _status(moments.units, small, versus, invalid)
+        wary = contrast(_among_counted(arms, linear.nonzero)) if kind == "ratio" else versus
         read = sequential.nightly(
-            versus, settings.information, settings.alpha, settings.planned, settings.fixed_cell
+            wary,
+            settings.information,
+            settings.alpha,
+            settings.planned,
+            settings.fixed_cell,
+            status == _OK,
         )
         columns = _frequentist(raw, arms, plain, versus, settings.alpha) | {
             "units": moments.units,
@@ -80,7 +86,7 @@ def estimate(
             "sequential_p_value": read.p_value,
             "sequential_lift_lower": read.lower,
             "sequential_lift_upper": read.upper,
-            "guardrail_status": _guardrails(versus, read, status, settings),
+            "guardrail_status": _guardrails(wary, read, status, settings),
             "balance_z": _balance(linear),
         }
         if posteriors:
@@ -116,6 +122,27 @@ def _frequentist(
         "theta": theta[:, None] * across,
         "variance_reduction": 1 - versus.variance / plain.variance,
     }
+
+
+def _among_counted(arms: Adjusted, counted: Floats) -> Adjusted:
+    """A ratio's arms as samples of their units with a denominator, the only ones that show spread.
+
+    Counting the others too overstates the degrees of freedom, which raises false alarms early on.
+    """
+    units = np.minimum(np.maximum(counted, 2), arms.units)
+    share = np.where(units > 0, units / arms.units, 0)
+    return replace(
+        arms,
+        units=units,
+        variance=arms.variance * share**2 * (arms.units - 1) / (units - 1),
+        predicted_variance=arms.predicted_variance * share,
+        covariance=arms.covariance * share,
+    )
+
+
+def too_small(moments: Moments, kind: MetricType) -> Bools:
+    """[cell, arm]: the arms whose means are too far from normal for any test to be trusted."""
+    return (moments.units < FEWEST_UNITS) | (_expected_events(moments, kind) < FEWEST_EVENTS)
 
 
 def _expected_events(moments: Moments, kind: MetricType) -> Floats:

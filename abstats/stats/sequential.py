@@ -15,6 +15,7 @@ from abstats.stats.welch import Contrast, two_sided
 
 TIGHTEST = 8.2  # the information at which the boundary is lowest, for alpha = 0.05
 USUAL_DAYS = 28
+FIXED_SHARE = 0.5  # of alpha, for the planned day's test; the mixture keeps as much
 
 
 def information(days: Any, planned_days: int | None) -> Any:
@@ -43,14 +44,19 @@ class Nightly:
     critical: Floats  # in standard errors of Welch's test
 
 
-def nightly(versus: Contrast, info: Floats, alpha: Floats, planned: Bools, fixed: Ints) -> Nightly:
-    """`planned` says where alpha is shared with a fixed test, and `fixed` in which cell (or -1)."""
+def nightly(
+    versus: Contrast, info: Floats, alpha: Floats, planned: Bools, fixed: Ints, judged: Bools
+) -> Nightly:
+    """`planned` says where alpha is shared with a fixed test, and `fixed` in which cell (or -1).
+
+    `judged` [cell, arm] says where there was enough data for a test.
+    """
     # With skewed data and uneven arms, the small arm's own variance is too low just when its mean
     # is, and Welch's test then raises false alarms. The pooled variance does not.
     se = np.sqrt(np.maximum(versus.variance, versus.pooled_variance))
     inflation = se / versus.se
     one_look = two_sided(versus.effect, se, versus.df)
-    share = np.where(planned, 0.5, 1.0)[:, None]
+    share = np.where(planned, FIXED_SHARE, 1.0)[:, None]
     level = alpha[:, None] * share
     p_value = mixture_p_value(special.ndtri(one_look / 2) ** 2, 1, info[:, None]) / share
     critical = versus.critical(2 * special.ndtr(-boundary(info[:, None], level))) * inflation
@@ -59,9 +65,12 @@ def nightly(versus: Contrast, info: Floats, alpha: Floats, planned: Bools, fixed
         # The fixed test's answer stands on later days, for as long as the effect keeps its sign.
         then = np.maximum(fixed, 0)
         holds = (fixed >= 0)[:, None] & (versus.effect[then] * versus.effect >= 0)
-        holds &= ~np.isnan(one_look[then] + p_value)
+        holds &= ~np.isnan(one_look[then] + p_value) & judged[then]
         low, high = (end[then] for end in _fieller(versus, versus.critical(level) * inflation))
+        # An answer that gave no interval could not keep today's from holding zero.
+        holds &= np.isfinite(low) | ~np.isfinite(lower)
         p_value = np.where(holds, np.minimum(p_value, one_look[then] / share), p_value)
+        holds &= ~np.isnan(versus.lift)
         lower = np.where(holds, np.maximum(lower, np.fmin(low, versus.lift)), lower)
         upper = np.where(holds, np.minimum(upper, np.fmax(high, versus.lift)), upper)
     return Nightly(se, np.minimum(p_value, 1), lower, upper, critical)

@@ -1,0 +1,211 @@
+"""Print the tables of docs/calibration.md."""
+
+import argparse
+import tempfile
+import time
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from abstats.config.project import load_project
+from abstats.design.aa import run_aa
+from benchmarks.calibration import covariates, engine, health, inference, populations
+from benchmarks.calibration.populations import DAYS, HISTORY, KINDS, SHOPS, TRAFFIC, simulated
+from benchmarks.calibration.runs import Pool
+
+POPULATION = 300_000
+SIZES = (1_000, 10_000, 100_000)
+SPLITS = {"50/50": 0.5, "10/90": 0.1}
+DECISION_LIFTS = {"normal": 0.04, "rare binary": 0.35, "heavy-tailed": 0.2, "ratio": 0.04}
+
+
+def table(title, headers, rows):
+    print(f"\n### {title}\n\n| {' | '.join(headers)} |\n|{'---|' * len(headers)}")
+    for row in rows:
+        print(f"| {' | '.join(map(cell, row))} |", flush=True)
+
+
+def cell(value):
+    if isinstance(value, tuple):
+        return "too small" if value[0] is None else " / ".join(map(cell, value))
+    if isinstance(value, float):
+        return f"{value:.1%}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+@cache
+def steady(metric):
+    return Pool(simulated(metric, POPULATION))
+
+
+def cdnow_pool(path, kind, traffic):
+    events = populations.cdnow(np.random.default_rng(0), path, traffic, copies=8)
+    return Pool(populations.measured(events, kind))
+
+
+def alarms(cdnow, _):
+    def rows():
+        for metric in KINDS:
+            yield from sized(metric, steady(metric), SIZES)
+        for name, kind, traffic in (
+            ("CDNOW revenue", "mean", "all on day 1"),
+            ("CDNOW revenue, steady entry", "mean", "steady"),
+            ("CDNOW conversion", "proportion", "all on day 1"),
+            ("CDNOW order value", "ratio", "all on day 1"),
+        )[: 4 if cdnow else 0]:
+            yield from sized(name, cdnow_pool(cdnow, kind, traffic), (1_000, 5_000, 23_000))
+
+    def sized(name, pool, sizes):
+        for units in sizes:
+            found = [inference.false_alarms(pool, 1000, units, s) for s in SPLITS.values()]
+            yield name, units, *zip(*found, strict=True)
+
+    headers = ["`significant`", "with `planned_days = 14`", "`p_value` read nightly"]
+    table("False alarms", ["metric", "units", *headers], rows())
+
+
+def traffic(*_):
+    def rates(metric, shape):
+        pool = Pool(simulated(metric, POPULATION // 2, shape))
+        return tuple(inference.false_alarms(pool, 1000, 10_000, s)[0] for s in SPLITS.values())
+
+    shapes = list(TRAFFIC)[1:]
+    rows = ([metric, *(rates(metric, shape) for shape in shapes)] for metric in KINDS)
+    table("False alarms with other traffic", ["metric", *shapes], rows)
+
+
+def coverage(*_):
+    def rows():
+        for metric in KINDS:
+            pools = [Pool(simulated(metric, POPULATION, lift=x), [DAYS - 1], 5) for x in (0, 0.5)]
+            for units in SIZES:
+                cases = product(SPLITS.values(), pools)
+                found = [inference.coverage(pools[0], t, 10_000, units, s) for s, t in cases]
+                yield metric, units, *found
+
+    headers = [f"{split}, lift {lift}" for split in SPLITS for lift in ("0", "50%")]
+    table("Coverage", ["metric", "units", *headers], rows())
+
+
+def decisions(*_):
+    def rows():
+        for metric, lift in DECISION_LIFTS.items():
+            units = 10_000 if metric == "normal" else 50_000
+            pools = steady(metric), Pool(simulated(metric, POPULATION, lift=lift))
+            days = [inference.decision_days(*pools, 500, units, mode) for mode in modes]
+            found = (f"{np.median(d):g} ({np.isfinite(d).mean():.0%})" for d in days)
+            yield metric, units, pools[1].truth / pools[0].truth - 1, *found
+
+    modes = ("off", "classic", "multi")
+    table("Day of the right decision", ["metric", "units", "true lift", *modes], rows())
+
+
+def shrinkage(*_):
+    truths = {
+        "normal, sd 2%": lambda rng, n: rng.normal(0, 0.02, n),
+        "Student-t(3) x 1%": lambda rng, n: rng.standard_t(3, n) * 0.01,
+        "0 in 80%, else normal, sd 5%": lambda rng, n: (
+            rng.normal(0, 0.05, n) * (rng.random(n) < 0.2)
+        ),
+    }
+
+    def rows():
+        for name, truth in truths.items():
+            errors = inference.winners_errors(steady("normal"), 100, 10_000, truth)
+            yield name, errors.shape[1], tuple(errors.mean(1)), tuple(np.sqrt((errors**2).mean(1)))
+
+    table("Winners", ["true lifts", "winners", "bias", "root mean squared error"], rows())
+
+
+def quantiles(_, folder):
+    cases = list(product((0.5, 0.9, 0.99), (0, 0.5)))
+    rows = (
+        [units, *(inference.quantile_coverage(1000, units, *case) for case in cases)]
+        for units in (1_000, 5_000)
+    )
+    table("Quantiles", ["units", *(f"q {q:g}, lift {x:.0%}" for q, x in cases)], rows)
+    found = engine.quantile_coverage(folder / "quantiles", 100)
+    table("Quantiles through the engine", ["quantile", "coverage"], found.items())
+
+
+def segments(_, folder):
+    def rows():
+        for metric in KINDS:
+            pools = steady(metric), Pool(simulated(metric, POPULATION, lift=0.5))
+            cases = product(SPLITS.values(), pools)
+            sizes = (1_000, 2_000, 7_000)
+            yield metric, *(inference.segment_alarms(pools[0], t, 1000, sizes, s) for s, t in cases)
+
+    headers = [f"{split}, lift {lift}" for split in SPLITS for lift in ("0", "50%")]
+    table("Segment tests", ["metric", *headers], rows())
+    found = engine.interaction_alarms(folder / "interactions", 60)
+    table("Interactions", ["pairs, `p_value`", "experiments, `significant`"], [found])
+
+
+def checks(*_):
+    cases = [(1_000, 0.5, "steady"), (10_000, 0.1, "growing 25% a day"), (100_000, 0.1, "steady")]
+    rows = ([*case, health.split_failures(500, *case)] for case in cases)
+    table("Checks of the split", ["units", "control", "traffic", "failed"], rows)
+
+    def both(rate, schedule):
+        nights = health.outage_nights(100, rate, schedule)
+        return f"{health.freshness_failures(2000, rate, schedule):.1%} ({nights:g})"
+
+    rates = (0.3, 1, 3, 10, 30, 1000)
+    rows = ([name, *(both(rate, name) for rate in rates)] for name in health.SCHEDULES)
+    table("Freshness", ["source", *(f"{rate:g} a day" for rate in rates)], rows)
+
+
+def invalid(_, folder):
+    def rows():
+        for units, reach in ((1_000, 0.3), (1_000, 0.02), (10_000, 0.02)):
+            found = engine.healthy_failures(folder / f"{units}-{reach}", 100, units, reach)
+            share = found.pop("invalid")
+            yield units, reach, share, ", ".join(f"`{k}` {v:.0%}" for k, v in found.items())
+
+    table("Invalid through the engine", ["units", "reach", "invalid", "from"], rows())
+
+
+def cuped(cdnow, folder):
+    rng = np.random.default_rng(0)
+    shop = populations.shop(rng, 100_000, "steady", *SHOPS["heavy-tailed"], history=HISTORY)
+    events = {"shop": shop}
+    if cdnow:
+        events["CDNOW"] = populations.cdnow(rng, cdnow, "all on day 1")
+        events["CDNOW, steady entry"] = populations.cdnow(rng, cdnow, "steady")
+    found = {}
+    for own, kind in product(events.values(), ("mean", "proportion")):
+        for name, population in covariates.candidates(own, kind).items():
+            measures = covariates.held_out_reduction, covariates.effect_reduction
+            found.setdefault(name, [name]).append(tuple(f(population) for f in measures))
+    headers = [f"{name}: {metric}" for name in events for metric in ("revenue", "conversion")]
+    table("Covariates", ["covariates", *headers], found.values())
+
+    def rerandomised():
+        for name, share in SPLITS.items():
+            path = engine.cdnow_shop(folder / f"cdnow{share}", cdnow, share).path
+            [revenue] = run_aa(load_project(path), None, 1000, 25_000).alarms
+            yield name, revenue.fixed.share, revenue.nightly.share
+
+    if cdnow:
+        table("`abstats aa` on CDNOW", ["split", "one look", "every night"], rerandomised())
+
+
+def main():
+    parts = (alarms, traffic, coverage, decisions, shrinkage)
+    parts += (quantiles, segments, checks, invalid, cuped)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cdnow", type=Path, help="the path of cdnow.txt")
+    parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in parts])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        for part in parts:
+            if not options.only or part.__name__ in options.only:
+                part(options.cdnow, Path(folder))
+    print(f"\n{time.process_time():.0f} s of CPU.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+"""Many simulated experiments at once, read through the product's statistics.
+
+A population is cut into blocks of 100 units whose sums are taken once. An arm is blocks drawn with
+replacement, so runs are independent and the population's own means are the exact truth.
+"""
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from abstats.moments import Moments
+from abstats.stats import sequential
+from abstats.stats.corrections import correct_results
+from abstats.stats.estimate import Settings
+from abstats.stats.table import Block, tabulate
+from benchmarks.calibration.populations import DAYS
+
+ALPHA = 0.05
+_BLOCK = 100
+
+
+class Pool:
+    def __init__(self, population, days=range(DAYS), cuts=1):
+        """More `cuts` into blocks bring the blocks' spread closer to what the units' implies."""
+        self.kind, outcomes = population.kind, population.outcomes
+        rng, everyone = np.random.default_rng(0), len(population.entry)
+        order = np.concatenate([rng.permutation(everyone) for _ in range(cuts)])
+        order = order[: len(order) // _BLOCK * _BLOCK]
+        entry, halves = population.entry[order], len(outcomes)
+        columns = np.ones((2 + halves + len(population.covariates), len(order)))
+        columns[2 + halves :] = population.covariates[:, order]
+        self._pairs, sums = np.triu_indices(len(columns)), []
+        for day in days:
+            columns[2 : 2 + halves] = outcomes[:, day].take(order, axis=1)
+            columns[1] = columns[1 + halves] != 0
+            blocks = (columns * (entry < day + 1)).reshape(len(columns), -1, _BLOCK).swapaxes(0, 1)
+            sums.append((blocks @ blocks.swapaxes(1, 2))[:, *self._pairs])
+        self._sums = np.stack(sums, axis=1)
+        last = columns[2 : 2 + halves, entry < days[-1] + 1].mean(axis=1)
+        self.truth = last[0] / last[1] if self.kind == "ratio" else last[0]
+
+    def draw(self, rng, runs, units):
+        """Moments[run, day] of one arm."""
+        size, (blocks, days, pairs) = round(units / _BLOCK), self._sums.shape
+        picks = rng.integers(blocks, size=runs * size)
+        starts = np.arange(runs + 1) * size
+        chosen = sparse.csr_array((np.ones(len(picks)), picks, starts), (runs, blocks))
+        chosen = chosen.toarray() if days > 1 and 20 * size > blocks else chosen
+        place = np.zeros((self._pairs[0][-1] + 1,) * 2, int)
+        place[self._pairs] = place.T[self._pairs] = np.arange(pairs)
+        sums = (chosen @ self._sums.reshape(blocks, -1)).reshape(runs, days, -1).take(place, axis=2)
+        count, totals = sums[..., 0, 0], sums[..., 0, 2:]
+        mean = totals / np.maximum(count, 1)[..., None]
+        comoment = sums[..., 2:, 2:] - totals[..., None] * mean[..., None, :]
+        return Moments(count, sums[..., 0, 1], mean, comoment)
+
+
+def experiments(rng, control, treated, runs, units, share=0.5):
+    """Moments[run, day, arm], with `share` of the units in control."""
+    arms = control.draw(rng, runs, units * share), treated.draw(rng, runs, units * (1 - share))
+    return Moments.stack(arms, axis=2)
+
+
+def scaled(moments, lifts):
+    """The same runs with each one's treated outcomes multiplied by 1 + its lift."""
+    factor = np.ones(moments.mean.shape)
+    factor[:, :, 1, 0] += np.reshape(lifts, (-1, 1))
+    comoment = moments.comoment * factor[..., None] * factor[..., None, :]
+    return Moments(moments.units, moments.nonzero, moments.mean * factor, comoment)
+
+
+def results(moments, kind, cuped="multi", planned_days=None, posteriors=False):
+    """Rows of `results`, with `experiment` naming the run and `day` counting from 1."""
+    runs, slots = moments.units.shape[:2]
+    days = np.arange(DAYS - slots, DAYS) + 1
+    if cuped == "classic":
+        moments = moments.select(list(range(4 if kind == "ratio" else 2)))
+    settings = Settings(
+        information=sequential.information(days, planned_days),
+        planned=planned_days is not None,
+        fixed_cell=np.where(days >= planned_days, planned_days - days[0], -1)
+        if planned_days
+        else -1,
+    )
+    names = [f"{run:06}" for run in range(runs)]
+    block = Block("", "metric", "all", names, days, ["a", "b"], moments, kind, cuped, settings)
+    floats = pl.selectors.float()
+    rows = tabulate([block], posteriors=posteriors)
+    rows = rows.with_columns(
+        pl.when(floats.is_finite()).then(floats),
+        experiment="segment",
+        role=pl.lit("primary"),
+        alpha=ALPHA,
+        day=pl.col("as_of").cast(pl.Int32),
+        information=sequential.information(1, planned_days) * pl.col("as_of").cast(pl.Int32),
+    )
+    return correct_results(rows).filter(~pl.col("is_control")).sort("experiment", "day")
+
+
+def ever(rows, alarm):
+    """The share of runs in which the expression is true on some night."""
+    return rows.group_by("experiment").agg(alarm=alarm.any())["alarm"].mean()
