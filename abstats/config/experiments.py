@@ -1,7 +1,7 @@
 """Experiments, resolved from their own keys and the defaults."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from abstats import limits
@@ -28,6 +28,7 @@ class Experiment:
     end_day: int
     last_day: int  # the last as-of day: when every window has closed
     final_day: int  # the first day on which it is final
+    own_keys: frozenset[str] = field(default=frozenset(), compare=False)  # not from the defaults
 
     @property
     def primary(self) -> Metric:
@@ -161,4 +162,5 @@ def resolve_experiment(
         end_day=end_day,
         last_day=last_day,
         final_day=max(last_day + project.late_days, end_day + 1),
+        own_keys=frozenset(own.model_fields_set),
     )

@@ -52,6 +52,30 @@ def _not_a_number(value: Any) -> Any:
     return value
 
 
+def _whole_day(value: Any) -> Any:
+    if isinstance(value, datetime) and value.time() != time():
+        raise ValueError("write the last day as 2026-03-28, without a time: all of it counts")
+    return _not_a_number(value)
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would read true as 1
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+def _distinct_variants(split: Any) -> Any:
+    if isinstance(split, dict):
+        _distinct(list(map(as_name, split)))
+    return split
+
+
+def _enough_memory(size: ByteSize) -> ByteSize:
+    if size < 256_000_000:
+        raise ValueError('the least is "256MB"')
+    return size
+
+
 def _at_midnight(value: Any) -> Any:
     return datetime.combine(value, time()) if type(value) is date else _not_a_number(value)
 
@@ -75,7 +99,10 @@ Zone = Annotated[str, AfterValidator(_known_zone)]
 Names = Annotated[list[Text], AfterValidator(_distinct)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
-Days = Annotated[int, Field(ge=1, le=limits.DAYS)]
+Days = Annotated[int, Field(ge=0, le=limits.DAYS), BeforeValidator(_not_a_flag)]
+Split = Annotated[
+    dict[Variant, Positive], Field(max_length=limits.VARIANTS), BeforeValidator(_distinct_variants)
+]
 CupedMode = Literal["multi", "classic", "off"]
 MetricType = Literal["mean", "proportion", "ratio", "quantile", "funnel"]
 
@@ -150,15 +177,15 @@ class NormalPrior(Keys):
 
 class DefaultKeys(Keys):
     control: Variant | None = None
-    split: Annotated[dict[Variant, Positive], Field(max_length=limits.VARIANTS)] | None = None
+    split: Split | None = None
     primary_metric: Text | None = None
     guardrails: dict[str, Annotated[float, Field(ge=0, strict=True)]] = {}
     metrics: Names = []
     novelty_metrics: Names = []
     cuped: CupedMode = "multi"
-    pre_period_days: Annotated[int, Field(ge=0, le=limits.DAYS)] = 28
+    pre_period_days: Days = 28
     alpha: Annotated[float, Field(gt=0, le=0.5)] = 0.05
-    planned_days: Days | None = None
+    planned_days: Annotated[Days, Field(ge=1)] | None = None
     lift_prior: Annotated[Literal["history", "flat"] | NormalPrior, BeforeValidator(_prior)] = (
         "history"
     )
@@ -172,7 +199,7 @@ class DefaultKeys(Keys):
 
 class ExperimentKeys(DefaultKeys):
     start_date: Annotated[datetime, BeforeValidator(_at_midnight)]
-    end_date: Annotated[date, BeforeValidator(_not_a_number)] | None = None
+    end_date: Annotated[date, BeforeValidator(_whole_day)] | None = None
 
 
 class RegistryKeys(Keys):
@@ -185,9 +212,9 @@ class ProjectKeys(Keys):
     results: Text | None = None
     export: Text | None = None
     report: Text = "report"
-    memory_limit: Annotated[ByteSize, Field(ge=256_000_000)] | None = None
+    memory_limit: Annotated[ByteSize, AfterValidator(_enough_memory)] | None = None
     lock_wait_seconds: Annotated[float, Field(ge=0)] = 600
-    late_days: Annotated[int, Field(ge=0, le=limits.DAYS)] = 3
+    late_days: Days = 3
     dask_scheduler: Text | None = None
     defaults: DefaultKeys = Field(default_factory=DefaultKeys)
     exposures: ExposureKeys

@@ -38,6 +38,11 @@ class Project:
     def locate(self, path: str) -> Path:
         return (self.path.parent / Path(path).expanduser()).resolve()
 
+    def section(self, experiment: Experiment, key: str) -> str:
+        """Where the experiment's value for this key is written."""
+        inherited = key in self.keys.defaults.model_fields_set - experiment.own_keys
+        return "defaults" if inherited else f"experiments.{experiment.name}"
+
     def select(self, names: Iterable[str] = ()) -> list[Experiment]:
         """The named experiments, or all of them, in order of their start."""
         wanted = set(names)

@@ -13,7 +13,7 @@ from abstats.pipeline.planning import plan_batch, select
 from abstats.pipeline.state import State
 from abstats.plan.planner import Plan
 from abstats.plan.request import Request, batches
-from abstats.warehouse.extract import first_matches
+from abstats.warehouse.extract import dimension_values, first_matches
 from abstats.warehouse.reader import Warehouse, open_warehouse, with_registry
 
 
@@ -82,17 +82,29 @@ def _inspect(warehouse: Warehouse, plans: list[Plan], found: Findings) -> None:
             continue
         exposed.append(experiment)
         if experiment.control not in variants:
-            hint = suggest(experiment.control, variants)
+            section, control = warehouse.project.section(experiment, "control"), experiment.control
             found.errors.append(
-                f"{place}.control: {experiment.control!r} is not among the variants. {hint}"
+                f"{section}.control: {control!r} is not among the variants of"
+                f" {experiment.name!r}. {suggest(control, variants)}"
             )
-        for variant in set(experiment.keys.split or variants) ^ set(variants):
+        for variant in sorted(set(experiment.keys.split or variants) ^ set(variants)):
             why = "has no share for" if variant in variants else "no unit has been exposed to"
             found.warnings.append(f"{place}.split: {why} {variant!r}.")
 
     yesterday = to_day(warehouse.project.calendar.yesterday())
-    for source in survey.sources:
+    try:
+        if exposed:
+            dimension_values(warehouse, exposed, yesterday)
+    except AbstatsError as error:
+        found.errors.append(str(error))
+    for source, stream in survey.sources.items():
         users = [e for e in exposed if any(source in m.sources for m in e.metrics.values())]
+        if users and not len(stream.days):
+            found.warnings.append(
+                f"sources.{source}: has no rows in or just before {users[0].name!r}."
+                " Check its load and its time column."
+            )
+            continue
         matched = first_matches(warehouse, users, source, yesterday) if users else {}
         if unmatched := [e.name for e in users if e.name not in matched]:
             (found.warnings if matched else found.errors).append(

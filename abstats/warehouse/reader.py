@@ -1,13 +1,14 @@
 """A read-only session on the warehouse, with the config's tables and expressions bound to it."""
 
 import contextlib
+import glob
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 import duckdb
-import polars as pl
 
 from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment, unit_column
@@ -37,7 +38,8 @@ class Warehouse:
     def source(self, name: str) -> Table:
         columns = {c for m in self.project.metrics.values() for c in m.columns if c.source == name}
         texts = [text for column in columns for text in (column.value, column.where) if text]
-        return self._table(f"sources.{name}", self.project.keys.sources[name], texts)
+        numbers = [column.value for column in columns if column.value and not column.distinct]
+        return self._table(f"sources.{name}", self.project.keys.sources[name], texts, numbers)
 
     def unit(self, table: Table, unit_type: str) -> str:
         return str(unit_column(table.keys, unit_type, self.project.keys.exposures))
@@ -67,13 +69,13 @@ class Warehouse:
         try:
             return tables.condition(self.connection, self.exposures, experiment.keys.where)
         except AbstatsError as error:
-            raise AbstatsError(f"experiments.{experiment.name}.{error}") from None
+            raise AbstatsError(f"{self.project.section(experiment, 'where')}.{error}") from None
 
     def excluded(self, experiment: Experiment) -> str | None:
         """A query for the distinct keys of `exclude_units`, as `_key`."""
         if experiment.keys.exclude_units is None:
             return None
-        place = f"experiments.{experiment.name}.exclude_units"
+        place = f"{self.project.section(experiment, 'exclude_units')}.exclude_units"
         query = tables.subquery(experiment.keys.exclude_units)
         try:
             relation = self.connection.sql(f"select * from {query}")
@@ -85,11 +87,15 @@ class Warehouse:
         key = tables.as_key(relation.columns[0], relation.types[0].id, integer)
         return f"select distinct {key} as _key from {query} where _key is not null"
 
-    def _table(self, place: str, keys: SourceKeys, texts: list[str]) -> Table:
+    def _table(
+        self, place: str, keys: SourceKeys, texts: list[str], numbers: Sequence[str] = ()
+    ) -> Table:
         if place not in self._tables:
             folder, calendar = self.project.path.parent, self.project.calendar
             try:
-                table = tables.open_table(self.connection, place, keys, folder, calendar, texts)
+                table = tables.open_table(
+                    self.connection, place, keys, folder, calendar, texts, numbers
+                )
                 self._tables[place] = table
             except AbstatsError as error:
                 self._tables[place] = error
@@ -120,7 +126,8 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
         memory = project.keys.memory_limit or min(_DEFAULT_MEMORY, allowed * 3 // 4)
         settings = {
             "memory_limit": f"{max(memory // 16, 128_000_000)}B",
-            "file_search_path": folder,
+            # A comma would split the search path, and a bracket make a pattern of it.
+            "file_search_path": folder if _is_plain(str(folder)) else "",
             "temp_directory": scratch,
         }
         for name, value in settings.items():
@@ -131,6 +138,10 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
             yield Warehouse(project, connection, memory)
         finally:
             connection.execute("reset memory_limit")
+
+
+def _is_plain(folder: str) -> bool:
+    return "," not in folder and glob.escape(folder) == folder
 
 
 def with_registry(project: Project) -> Project:
@@ -148,7 +159,7 @@ def with_registry(project: Project) -> Project:
         message = "registry.sql: every row needs a name, in a column called experiment."
         raise ConfigError(message).in_file(project.path)
 
-    rows = frame.with_columns(pl.selectors.decimal().cast(pl.Float64)).iter_rows(named=True)
+    rows = frame.iter_rows(named=True)
     return project.with_registry(
         {key: _decoded(key, value) for key, value in row.items() if value is not None}
         for row in rows
@@ -159,4 +170,8 @@ def _decoded(key: str, value: Any) -> Any:
     if key in _JSON_KEYS and isinstance(value, str):
         with contextlib.suppress(json.JSONDecodeError):  # "flat" is text; the rest fail by type
             return json.loads(value)
+    if isinstance(value, dict):  # a STRUCT has every row's fields, with NULL in the others'
+        return {name: _decoded("", item) for name, item in value.items() if item is not None}
+    if isinstance(value, Decimal):
+        return float(value)
     return value

@@ -1,6 +1,7 @@
 """The exposure table and the sources, as SQL that yields ids, instants and values."""
 
 import csv
+import glob
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from datetime import date
 from pathlib import Path
 
 import duckdb
+import polars as pl
 
 from abstats.config.calendar import DATES, Calendar, to_day
 from abstats.config.keys import ExposureKeys, SourceKeys
@@ -106,11 +108,15 @@ def open_table(
     folder: Path,
     calendar: Calendar,
     expressions: Sequence[str],
+    numbers: Sequence[str] = (),
 ) -> Table:
-    """`expressions` is all the SQL evaluated on it: a text file types only what that uses."""
+    """`expressions` is all the SQL evaluated on it: a text file types only what that uses.
+
+    `numbers` are those of them that must be numeric.
+    """
     key = next(key for key in ("table", "sql", "file") if getattr(keys, key))
     try:
-        relation = _relation(connection, place, keys, folder, expressions)
+        relation = _relation(connection, place, keys, folder, expressions, numbers)
         described = connection.sql(f"select * from {relation}")
     except (duckdb.Error, AbstatsError) as error:
         raise AbstatsError(f"{place}.{key}: {cause(error)}") from None
@@ -129,7 +135,9 @@ def column_sql(connection: Connection, table: Table, column: Column) -> str:
     value, kind = "true", "boolean"
     if column.value is not None:
         value, kind = bind(connection, table, column.value, "value")
-        if column.distinct:
+        if column.distinct and kind == "float":
+            value = f"{value}::double"
+        elif column.distinct:
             value = value if kind in _INTEGERS | {"double", "date"} else f"{value}::varchar"
         elif kind in _NUMBERS:
             value = f"{value}::double"
@@ -158,6 +166,8 @@ def bind(connection: Connection, table: Table, text: str, key: str) -> tuple[str
         message = cause(error)
         if "WHERE clause cannot contain" in message:
             message = "it must use one row only: abstats does the summing for each unit"
+        elif "STAR expression" in message:
+            message = "it must give one value for a row. To count rows, leave value out"
         raise AbstatsError(f"{key}: {text!r}: {message}") from None
     return sql, relation.types[0].id
 
@@ -172,7 +182,12 @@ def _named_columns(keys: SourceKeys) -> list[tuple[str, str]]:
 
 
 def _relation(
-    connection: Connection, place: str, keys: SourceKeys, folder: Path, expressions: Sequence[str]
+    connection: Connection,
+    place: str,
+    keys: SourceKeys,
+    folder: Path,
+    expressions: Sequence[str],
+    numbers: Sequence[str],
 ) -> str:
     if keys.sql:
         return subquery(keys.sql)
@@ -180,9 +195,9 @@ def _relation(
         return ".".join(map(identifier, next(csv.reader([keys.table], delimiter="."))))
     path = folder / Path(str(keys.file)).expanduser()
     if path.suffix.lower() in (".parquet", ".pq"):
-        return f"read_parquet({literal(path)}, union_by_name = true)"
+        return _parquet(connection, place, keys, path, expressions)
 
-    from abstats.files.for_sql import read_for_sql
+    from abstats.files.for_sql import bare_columns, read_for_sql
 
     named = _named_columns(keys)
     frame = read_for_sql(
@@ -191,9 +206,60 @@ def _relation(
         columns=[name for _, name in named],
         expressions=expressions,
         text=[name for key, name in named if key != "time"],
+        numeric=bare_columns(numbers),
     )
-    register(connection, place, frame)
+    units = {name.casefold() for key, name in named if key == "unit"}
+    ids = (_whole_ids(column) for column in frame if column.name.casefold() in units)
+    register(connection, place, frame.with_columns(ids))
     return identifier(place)
+
+
+def _whole_ids(ids: pl.Series) -> pl.Series:
+    """Ids that all end in .0 were floats when they were saved, as pandas makes those with gaps."""
+    if ids.dtype == pl.String and ids.str.contains(r"^-?\d{1,15}\.0+$").all():
+        return ids.str.replace(r"\.0+$", "")
+    return ids
+
+
+def _parquet(
+    connection: Connection, place: str, keys: SourceKeys, path: Path, expressions: Sequence[str]
+) -> str:
+    """A view that leaves the reading to DuckDB, but finds files and columns as other formats do."""
+    from abstats.files.for_sql import matching_files, names_in
+    from abstats.files.header import find_column, fold
+
+    # DuckDB takes every path as a pattern, even where a folder's name holds the bracket.
+    files = ", ".join(literal(glob.escape(str(file))) for file in matching_files(path))
+    scan = f"read_parquet([{files}], union_by_name = true)"
+    used = {name.casefold(): name for _, name in _named_columns(keys)}
+    used |= {name.casefold(): name for name in names_in(expressions)}
+    folded = set(map(fold, used))
+
+    headers = (
+        f"select file_name, list(name)[2:] from parquet_schema([{files}]) group by 1 order by 1"
+    )
+    held = {
+        file: {name.casefold() for name in names if fold(name) in folded}
+        for file, names in connection.sql(headers).fetchall()
+    }
+    anywhere = set().union(*held.values())
+    for file, names in held.items():
+        if lacking := anywhere - names:
+            raise AbstatsError(
+                f"{file} has no column {min(lacking)!r}, unlike other files. To take it as NULL"
+                " there, use sql = \"from read_parquet('...', union_by_name = true)\"."
+            )
+
+    columns = connection.sql(f"from {scan}").columns
+    spelt, alike = set(map(str.casefold, columns)), set(map(fold, columns))
+    aliases = "".join(
+        f", {identifier(find_column(name, columns, str(path)))} as {identifier(name)}"
+        for lowered, name in used.items()
+        if lowered not in spelt and fold(name) in alike
+    )
+    view = identifier(place)
+    connection.execute(f"create or replace temp view {view} as select *{aliases} from {scan}")
+    return view
 
 
 def _with_clock(connection: Connection, table: Table, calendar: Calendar) -> Table:
@@ -220,7 +286,7 @@ def _with_clock(connection: Connection, table: Table, calendar: Calendar) -> Tab
     else:
         raise AbstatsError(
             f"{table.place}.time: column {name!r} is {kind.upper()}, not a timestamp or a date."
-            f' Convert it in a query: sql = "select *, to_timestamp({name}) as at from ...".'
+            f' For Unix seconds, use sql = "select *, to_timestamp({name}) as moment from ...".'
         )
     dates = None
     if table.keys.daily is not False:
@@ -250,4 +316,5 @@ def _from_wall(wall: str, zone: str) -> str:
     days = range(to_day(date(2000, 1, 1)), to_day(date.today()) + 370)
     changes = Calendar(zone).offsets(days)
     cases = " ".join(f"when {wall} >= {at} then {offset}" for at, offset in reversed(changes))
-    return f"({wall} - case {cases} else {changes[0][1]} end)"
+    older = f"{wall} - epoch_us(timezone({literal(zone)}, make_timestamp({wall})))"
+    return f"({wall} - case {cases} else {older} end)"
