@@ -9,6 +9,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 ONE_DAY = timedelta(1)
@@ -100,6 +101,20 @@ def welch(arm, control):
     """The difference of two means, and its standard error."""
     variance = sum(covariance(values, values) / len(values) for values in (arm, control))
     return average(arm) - average(control), math.sqrt(variance)
+
+
+def quantile_se(units, share):
+    """Woodruff's standard error, with each unit's rows as a cluster and a floor for ties."""
+    values = [value for unit in units for value in unit]
+    estimate, independent = quantile(values, share), math.sqrt(share * (1 - share) / len(values))
+    below = linearise([(sum(value <= estimate for value in unit), len(unit)) for unit in units])
+    se = max(math.sqrt(covariance(below, below) / len(units)), independent)
+    reach = min(1.96 * se, 8 * independent)
+    low, high = max(share - reach, 0), min(share + reach, 1)
+    bottom, top = quantile(values, low), quantile(values, high)
+    grid = sorted({value for value in values if bottom <= value <= top})
+    step = min((right - left for left, right in pairwise(grid)), default=0)
+    return max(se * (top - bottom) / (high - low), step / 2)
 
 
 class Oracle:
@@ -364,7 +379,14 @@ class Oracle:
             if variant == control or not all(r and r["mean"] is not None for r in pair):
                 continue
             row["raw_effect"] = row["mean"] - rows[control]["mean"]
-            if ys and min(r["units"] for r in pair) >= 2:
+            if min(r["units"] for r in pair) < 2:
+                continue
+            if metric["type"] == "quantile":
+                both = ([after[n] for n in arms[arm]] for arm in (variant, control))
+                row["raw_effect_se"] = math.hypot(
+                    *(quantile_se(a, metric["quantile"]) for a in both)
+                )
+            else:
                 row["raw_effect_se"] = welch(ys[variant], ys[control])[1]
         if keys["cuped"] == "classic" and before:
             ys = {variant: values for variant, values in ys.items() if values}

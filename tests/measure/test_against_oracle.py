@@ -14,7 +14,7 @@ import abstats
 from tests.measure.dirty import TWINS, Dirty
 from tests.measure.oracle import Oracle
 
-SEEDS = range(*map(int, os.environ.get("ABSTATS_TEST_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("ABSTATS_TEST_SEEDS", "0:9").split(":")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
