@@ -70,7 +70,7 @@ def nightly(
         # An answer that gave no interval could not keep today's from holding zero.
         holds &= np.isfinite(low) | ~np.isfinite(lower)
         p_value = np.where(holds, np.minimum(p_value, one_look[then] / share), p_value)
-        holds &= ~np.isnan(versus.lift)
+        holds &= np.isfinite(lower)  # nor can it bound a lift whose base may now be zero
         lower = np.where(holds, np.maximum(lower, np.fmin(low, versus.lift)), lower)
         upper = np.where(holds, np.minimum(upper, np.fmax(high, versus.lift)), upper)
     return Nightly(se, np.minimum(p_value, 1), lower, upper, critical)
