@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from abstats.analysis.api import analyze, analyze_counts
     from abstats.analysis.result import Analysis
     from abstats.api import backfill, results, run
+    from abstats.files.options import FileOptions
     from abstats.pipeline.run import Summary
 
 __all__ = [
     "AbstatsError",
     "Analysis",
+    "FileOptions",
     "RunFailedError",
     "Summary",
     "analyze",
@@ -26,6 +28,7 @@ __all__ = [
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
     "Analysis": "abstats.analysis.result",
+    "FileOptions": "abstats.files.options",
     "Summary": "abstats.pipeline.run",
     "analyze": "abstats.analysis.api",
     "analyze_counts": "abstats.analysis.api",

@@ -98,6 +98,12 @@ def parse_metrics(metrics: Names, ratios: Names, covariates: Names, summed: Name
     found = plain + [_ratio(text, plain) for text in listed(ratios)]
     _require_metrics("summed (--sum)", listed(summed), [metric.name for metric in found])
     further = [Value(name) for name in dict.fromkeys(listed(covariates))]
+    for metric in plain:
+        if (metric.outcome[0].sql or "").isdigit() and metric.name not in listed(summed):
+            raise AbstatsError(
+                f"metric {metric.name} is the same on every row. To test a column, write"
+                " NAME=COLUMN = 1. To count each unit's rows, also list it in summed (--sum)."
+            )
     for metric in found:
         if own := set(metric.outcome) & {*metric.before, *further}:
             raise AbstatsError(

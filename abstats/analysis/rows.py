@@ -42,10 +42,14 @@ def read_rows(
     source = Path(data).expanduser() if isinstance(data, str | os.PathLike) else data
     place, wanted, notes = place_of(source), list(dict.fromkeys(values)), []
     computed = {value: value.sql for value in wanted if value.sql is not None}
-    keys = [variant] if unit is None else [variant, unit]
+    keys = [str(name) for name in (variant, unit) if name is not None]
     labels = [*keys, *dimensions]
     numeric = [value.name for value in wanted if value not in computed]
     _refuse_clashes(labels, numeric, dimensions)
+    if numbered := [name for name in keys if name in numeric]:
+        raise AbstatsError(
+            f"{numbered[0]!r} is the variant or the unit, so not a metric or covariate."
+        )
     texts = [*computed.values(), *([] if where is None else [where])]
     frame = read_for_sql(
         source, options or FileOptions(), expressions=texts, text=labels, numeric=numeric

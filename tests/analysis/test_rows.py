@@ -168,7 +168,9 @@ def test_names_are_escaped_when_shown():
         ({"metrics": ["y", "y"]}, "Two metrics"),
         ({"metrics": "y>=2"}, "NAME=SQL"),
         ({"metrics": "y:y"}, "both the outcome and a covariate"),
-        ({"metrics": "arm"}, "row 0, column 'arm'"),
+        ({"metrics": "name"}, "row 0, column 'name'"),
+        ({"metrics": "y=1"}, "same on every row"),
+        ({"covariates": "arm"}, "is the variant"),
         ({"metrics": "z=sum(y)"}, "one row only"),
         ({"metrics": "z=arm"}, "metric z: 'arm' is VARCHAR"),
         ({"metrics": "z=arm::int"}, "failed on a row"),
@@ -190,7 +192,7 @@ def test_names_are_escaped_when_shown():
 def test_bad_input_is_named(options, message):
     data = {"id": range(200), "arm": ["a", "b"] * 100, "y": range(200), "one": 1, "empty": None}
     with pytest.raises(AbstatsError, match=message):
-        analyze(data, **options)
+        analyze(data | {"name": "x"}, **options)
 
 
 @pytest.mark.parametrize(
