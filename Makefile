@@ -1,8 +1,10 @@
 PYTHON ?= python3
+# The peer in the benchmark, tea-tasting, needs Python 3.12 or later.
+PEER_PYTHON ?= >=3.12
 BIN := .venv/bin
 UV := .tools/bin/uv
 
-.PHONY: setup demo lint test
+.PHONY: setup demo lint test install-test bench
 
 setup: .venv/.synced
 
@@ -21,6 +23,19 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile -rs
+
+# Installs abstats outside the checkout, from a wheel and from the last commit, and runs the demo.
+install-test: | $(UV)
+	bash .ci/install-test $(abspath $(UV))
+
+.bench/peer: | $(UV)
+	$(UV) venv --quiet --python '$(PEER_PYTHON)' $@
+	$(UV) pip install --quiet --python $@/bin/python tea-tasting duckdb polars pyarrow
+
+# For example: make bench CASES=wide
+bench: setup .bench/peer
+	$(BIN)/python benchmarks/speed.py .bench $(CASES) --peer-python .bench/peer/bin/python

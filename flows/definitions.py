@@ -1,6 +1,6 @@
 """The flows and their parameters."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 from prefect import flow, runtime
 
@@ -24,7 +24,8 @@ def nightly(
     """
     project = load_project(config)
     # A run can start late, or a second early, so the clock may show another day than was meant.
-    day = as_of or project.calendar.yesterday(runtime.flow_run.scheduled_start_time)
+    due = datetime.fromtimestamp(runtime.flow_run.scheduled_start_time.timestamp(), UTC)
+    day = as_of or project.calendar.yesterday(due)
     return execute(project, Request("run", day, experiments=experiments or ()))
 
 

@@ -15,6 +15,7 @@ from prefect import serve
 from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.types.entrypoint import EntrypointType
 
 from abstats.config.project import Project
 from abstats.errors import AbstatsError
@@ -40,7 +41,7 @@ def serve_project(project: Project, cron: str, port: int, name: str) -> None:
         "name": name,
         "parameters": {"config": str(project.path)},
         "concurrency_limit": ConcurrencyLimitConfig(limit=1),
-        "entrypoint_type": "module_path",
+        "entrypoint_type": EntrypointType.MODULE_PATH,
     }
     with contextlib.ExitStack() as stack:
         if not get_current_settings().api.url:

@@ -41,7 +41,7 @@ def test_users_sql_cannot_write(shop):
     sql = "with gone as (delete from orders returning *) select * from gone"
     shop.config["sources"]["orders"] |= {"table": None, "sql": sql}
     before = shop.sql("select count(*) from orders")
-    with pytest.raises(AbstatsError, match="sources.orders"):
+    with pytest.raises(AbstatsError, match=r"sources\.orders"):
         shop.run(1)
     assert shop.sql("select count(*) from orders") == before
 
@@ -50,7 +50,7 @@ def test_a_newer_format_is_refused_and_left_as_it_is(shop):
     shop.run(0)
     assert shop.sql("from abstats.meta") == [(1,)]
     shop.sql("update abstats.meta set format_version = 99")
-    with pytest.raises(AbstatsError, match="format version 99.*Upgrade"):
+    with pytest.raises(AbstatsError, match=r"format version 99.*Upgrade"):
         shop.run(1)
     assert shop.sql("select count(*) from abstats.decisions") == [(1,)]
 
