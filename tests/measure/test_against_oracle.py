@@ -14,7 +14,9 @@ import abstats
 from tests.measure.dirty import TWINS, Dirty
 from tests.measure.oracle import Oracle
 
-SEEDS = range(*map(int, os.environ.get("ABSTATS_TEST_SEEDS", "0:9").split(":")))
+SEEDS = [*range(9), 48]  # in 48, a ratio's denominators cancel to zero
+if span := os.environ.get("ABSTATS_TEST_SEEDS"):
+    SEEDS = list(range(*map(int, span.split(":"))))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
