@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abstats.analysis.labels import ALL, Labels
+from abstats.analysis.labels import Labels
 from abstats.arrays import Floats, Ints
 from abstats.config.keys import MetricType
 from abstats.moments import Moments
+from abstats.segments import ALL
 
 _CHUNK = 1 << 16  # units at a time, so that their copies stay in the processor's cache
 

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from abstats.analysis.cells import Cells
-from abstats.analysis.labels import ALL
 from abstats.analysis.question import Question
 from abstats.arrays import Ints
 from abstats.config.keys import MetricType
+from abstats.segments import ALL
 from abstats.stats import checks
 from abstats.stats.checks import Check
 from abstats.stats.corrections import correct_results

@@ -12,10 +12,7 @@ from abstats import limits
 from abstats.analysis.question import Question, label
 from abstats.arrays import Floats, Ints
 from abstats.errors import AbstatsError, suggest
-
-ALL = "all"
-NULL_SEGMENT = "(null)"
-OTHER_SEGMENT = "(other)"
+from abstats.segments import NULL_SEGMENT, OTHER_SEGMENT, segment_names
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
@@ -61,8 +58,7 @@ def variants(column: pl.Series, question: Question, place: str) -> tuple[Labels,
 
 def dimension_values(column: pl.Series, place: str) -> Labels:
     found = _encode(column, limits.DIMENSION_VALUES, place, "values in a dimension")
-    reserved = (NULL_SEGMENT, OTHER_SEGMENT)
-    names = [f'"{name}"' if name in reserved else name for name in found.names] + [NULL_SEGMENT]
+    names = [*segment_names(found.names), NULL_SEGMENT]
     return found.renamed(names, sorted(set(names)))
 
 

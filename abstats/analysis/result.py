@@ -9,10 +9,10 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from abstats.analysis.labels import ALL
 from abstats.analysis.question import Question
 from abstats.config.keys import MetricType
 from abstats.report import text
+from abstats.segments import ALL
 
 _NUMBERS = ("units", "mean", "effect", "lift", "interval", "p", "chance to beat")
 

@@ -9,11 +9,8 @@ import polars as pl
 from abstats.arrays import Ints
 from abstats.measure.layout import Layout, OpenShard
 from abstats.measure.shards import NEVER_DROPPED
+from abstats.segments import ALL, NULL_SEGMENT, OTHER_SEGMENT, segment_names
 from abstats.stats.unit_counts import UnitCounts
-
-ALL = "all"
-NULL_SEGMENT = "(null)"
-OTHER_SEGMENT = "(other)"
 
 
 def count_units(shard: OpenShard) -> dict[Any, Any]:
@@ -111,7 +108,6 @@ class Census:
 
 def _canonical(values: list[str]) -> tuple[list[str], Ints]:
     """Segment names in order, and each code's position among them. Spellings of one name merge."""
-    reserved = (NULL_SEGMENT, OTHER_SEGMENT)
-    labels = [NULL_SEGMENT, *(f'"{value}"' if value in reserved else value for value in values)]
+    labels = [NULL_SEGMENT, *segment_names(values)]
     position = {name: index for index, name in enumerate(sorted(set(labels)))}
     return list(position), np.array([position[label] for label in labels])

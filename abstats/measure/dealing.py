@@ -21,7 +21,7 @@ class Hands:
         batches = iter(batches)
         first = next(batches)
         width = sum(column.itemsize for column in first.values())
-        wanted = int(expected / shards * 1.15) + 1000
+        wanted = min(int(expected / shards * 1.04) + 20_000, expected + 1)
         # Pages that are never written to cost nothing, so the slack needs no budget.
         allowed = max(spill.free, least)
         self._fitted = expected * width <= allowed

@@ -7,7 +7,8 @@ import numpy as np
 from abstats.arrays import Floats, Ints
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Metric
-from abstats.measure.census import ALL, Segmentation
+from abstats.measure.census import Segmentation
+from abstats.segments import ALL
 
 
 @dataclass(frozen=True)

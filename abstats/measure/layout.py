@@ -51,12 +51,15 @@ class Layout:
         for column, names in spellings.items():
             first = {name: code for code, name in reversed(list(enumerate(names)))}
             if len(first) < len(names):
-                found[column] = np.array([first[name] for name in names], np.int32)
+                found[column] = np.array([first[name] for name in names])
         return found
 
     def unify(self, exposures: Mapping[str, Array]) -> dict[str, Array]:
         """The rows with one code for all spellings of a name."""
-        return {**exposures, **{c: codes[exposures[c]] for c, codes in self._canonical.items()}}
+        codes = {
+            c: to.astype(exposures[c].dtype)[exposures[c]] for c, to in self._canonical.items()
+        }
+        return {**exposures, **codes}
 
     @cached_property
     def first_cell(self) -> Ints:

@@ -141,12 +141,15 @@ class ShardBuilder:
         crossers = np.flatnonzero(crossed < NEVER)
         dropped[crossers] = clock.day_of(crossed[crossers], daily)
         entries = {name: values.take(entry) for name, values in rows.items()}
-        by_experiment, bounds = kernels.counting_order(entries["experiment"], len(dates))
+        by_experiment, bounds = kernels.counting_order(
+            entries["experiment"].astype(np.int32), len(dates)
+        )
+        instants, same = clock.convert(times, daily, False), np.array_equal(times, earliest)
         return entries | {
             "unit": unit.astype(np.int32),
             "starts": np.r_[0, np.bincount(unit, minlength=count).cumsum()],
-            "time": clock.convert(times, daily, False),
-            "earliest": clock.convert(earliest.copy(), daily, False),
+            "time": instants,
+            "earliest": instants if same else clock.convert(earliest.copy(), daily, False),
             "entered": clock.day_of(times, daily).astype(np.int32),
             "dropped": dropped,
             "by_experiment": by_experiment.astype(np.int32),

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from abstats.arrays import Bools
-from abstats.measure.census import ALL, Census, Segmentation
+from abstats.measure.census import Census, Segmentation
 from abstats.measure.jobs import segments_of
 from abstats.measure.layout import Layout
 from abstats.measure.rounds import Measured
 from abstats.pipeline.settings import settings, with_context
 from abstats.plan.planner import Plan
 from abstats.plan.stamps import metric_part
+from abstats.segments import ALL
 from abstats.stats import checks
 from abstats.stats.bins import Binner
 from abstats.stats.corrections import DAY_KEY, correct_tests, heterogeneity

@@ -125,7 +125,7 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
         ).fetchall()
         memory = project.keys.memory_limit or min(_DEFAULT_MEMORY, allowed * 3 // 4)
         settings = {
-            "memory_limit": f"{max(memory // 16, 128_000_000)}B",
+            "memory_limit": f"{max(memory // 24, 128_000_000)}B",
             # A comma would split the search path, and a bracket make a pattern of it.
             "file_search_path": folder if _is_plain(str(folder)) else "",
             "temp_directory": scratch,

@@ -3,8 +3,8 @@
 select
     _key as key,
     _time as time,
-    enum_code(try_cast(_experiment as abstats_experiment))::integer as experiment,
-    enum_code(try_cast(_variant as abstats_variant))::integer as variant,
+    enum_code(try_cast(_experiment as abstats_experiment))::usmallint as experiment,
+    enum_code(try_cast(_variant as abstats_variant))::usmallint as variant,
     not _eligible as excluded
     {% for dimension in table.keys.dimensions %}
     , coalesce(
