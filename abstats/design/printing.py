@@ -52,7 +52,7 @@ def _size_row(size: Size, measured_days: int) -> list[str]:
     if size.units is None or size.lift is None:
         note = "out of reach"
     elif size.days is None:
-        note = "more units than this traffic brings"
+        note = f"the units that {FURTHEST_DAYS} days would need; this traffic brings fewer"
     elif size.days > measured_days:
         note = "extrapolated"
     return [

@@ -1,8 +1,8 @@
 """Shrinking lifts towards a prior, which corrects the winner's curse.
 
 A prior is a mixture of normals with one centre. A fixed prior has one component. The prior from
-history has one for each scale on a grid, weighted by how well it explains the past lifts, so that
-the scale is integrated over rather than estimated.
+history is a Student-t, which is a mixture over a grid of scales. Its own scale and its tails are
+integrated over rather than estimated. A normal would shrink a rare large lift far too much.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from abstats.arrays import Floats
 FEWEST_EXPERIMENTS = 10
 _SCALES = np.geomspace(1e-4, 10, 61)
 _TYPICAL_LIFT = 0.05  # the scale of the half-Cauchy prior on the scale
+_TAILS = np.array([1.0, 3.0, 30.0])  # degrees of freedom, equally likely
 _ROWS = 20_000
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,13 @@ def fixed_prior(mean: float, sd: float) -> Prior:
 def learnt_prior(lift: Floats, se: Floats, weight: Floats) -> Prior:
     """`weight` is one over the number of lifts that share a control, and so are not independent."""
     on_log_scale = np.log(_SCALES) - np.log1p((_SCALES / _TYPICAL_LIFT) ** 2)
-    log_weights = on_log_scale + weight @ _log_evidence(lift, se, _SCALES)
-    return Prior(0.0, _SCALES, log_weights)
+    # [tails, the t's scale, component]: a t is a normal whose precision is chi-square.
+    ratio = _SCALES[:, None] / _SCALES
+    shares = special.softmax(_TAILS[:, None, None] * (np.log(ratio) - ratio**2 / 2), axis=2)
+    evidence = special.softmax(_log_evidence(lift, se, _SCALES), axis=1)
+    fit = np.log(np.maximum(shares @ evidence.T, _TINY)) @ weight
+    weights = np.tensordot(special.softmax(on_log_scale + fit), shares)
+    return Prior(0.0, _SCALES, np.log(np.maximum(weights, _TINY)))
 
 
 def shrink(lift: Floats, se: Floats, prior: Prior | None, alpha: float) -> Floats:
@@ -65,14 +72,18 @@ def _posterior(lift: Floats, se: Floats, prior: Prior, alpha: float) -> Floats:
         # Newton's method from the normal approximation, kept inside a shrinking bracket.
         low, high = (mean + sign * spread / np.sqrt(alpha / 2) for sign in (-1, 1))  # Chebyshev
         at = mean + special.ndtri(share) * spread
+        rows = np.arange(len(at))  # those still moving
         for _ in range(60):
-            z = (at[:, None] - means) / sds
-            excess = (weights * special.ndtr(z)).sum(axis=1) - share
-            if (np.abs(excess) < 1e-12).all():
+            now, own = at[rows], weights[rows]
+            z = (now[:, None] - means[rows]) / sds[rows]
+            excess = (own * special.ndtr(z)).sum(axis=1) - share
+            low, high = np.where(excess < 0, now, low), np.where(excess > 0, now, high)
+            density = (own * np.exp(-(z**2) / 2) / sds[rows]).sum(axis=1) / np.sqrt(2 * np.pi)
+            step = now - excess / np.maximum(density, _TINY)
+            at[rows] = np.where((step >= low) & (step <= high), step, (low + high) / 2)
+            moving = np.abs(excess) >= 1e-10
+            rows, low, high = rows[moving], low[moving], high[moving]
+            if not len(rows):
                 break
-            low, high = np.where(excess < 0, at, low), np.where(excess > 0, at, high)
-            density = (weights * np.exp(-(z**2) / 2) / sds).sum(axis=1) / np.sqrt(2 * np.pi)
-            step = at - excess / np.maximum(density, 1e-300)
-            at = np.where((step >= low) & (step <= high), step, (low + high) / 2)
         ends.append(at)
     return np.array([mean, *ends])

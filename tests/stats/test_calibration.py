@@ -59,9 +59,10 @@ def test_cuped_decides_sooner():
     assert multi < classic < off
 
 
-def test_shrinking_corrects_the_winners_curse():
+@pytest.mark.parametrize("tails", [3, 1000])
+def test_shrinking_corrects_the_winners_curse(tails):
     plain, shrunk = inference.winners_errors(
-        pool("normal"), 10, 10_000, lambda rng, size: rng.normal(0, 0.02, size)
+        pool("normal"), 10, 10_000, lambda rng, size: 0.02 * rng.standard_t(tails, size)
     )
     assert abs(shrunk.mean()) < plain.mean() / 2 and (shrunk**2).mean() < (plain**2).mean()
 

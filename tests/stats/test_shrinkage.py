@@ -22,12 +22,13 @@ def test_a_fixed_prior_is_conjugate():
 
 
 @pytest.mark.parametrize("lift", [-0.01, 0.06, 0.3])
-def test_a_learnt_prior_integrates_over_its_scale(lift):
+def test_a_learnt_prior_integrates_over_its_scale_and_tails(lift):
     past, se = np.random.default_rng(0).normal(0, 0.06, 12), np.full(12, 0.02)
-    scales, grid = np.geomspace(1e-3, 3, 400)[:, None], np.linspace(-0.2, 0.5, 3501)
-    weights = scales * stats.halfcauchy.pdf(scales, scale=0.05)
-    weights *= stats.norm.pdf(past, 0, np.hypot(scales, se)).prod(axis=1, keepdims=True)
-    mass = (weights * stats.norm.pdf(grid, 0, scales)).sum(0) * stats.norm.pdf(lift, grid, 0.03)
+    scales, grid = np.geomspace(1e-3, 3, 100)[:, None], np.linspace(-0.3, 0.5, 2001)
+    density = stats.t.pdf(grid, np.array([1, 3, 30])[:, None, None], scale=scales)
+    weights = (density @ stats.norm.pdf(past, grid[:, None], se)).prod(axis=2, keepdims=True)
+    weights *= scales * stats.halfcauchy.pdf(scales, scale=0.05)
+    mass = (weights * density).sum(axis=(0, 1)) * stats.norm.pdf(lift, grid, 0.03)
     mass /= mass.sum()
     expected = [mass @ grid, *np.interp([0.025, 0.975], mass.cumsum() - mass / 2, grid)]
     found = shrink(np.array([lift]), np.array([0.03]), learnt_prior(past, se, np.ones(12)), 0.05)
