@@ -72,15 +72,13 @@ def from_source(warehouse: Warehouse, source: str, metric: str) -> Subject:
         hint = suggest(source, project.keys.sources)
         raise AbstatsError(f"{project.path}: no source is named {source!r}. {hint}")
 
-    def starting(day: int) -> Experiment:
-        own = {"start_date": to_date(day), "control": "control", "split": None, "where": None}
-        return _measuring(project, source, ExperimentKeys.model_validate(own), metric)
-
     end, table = _yesterday(project) + 1, warehouse.source(source)
-    unit_type = starting(end).unit_type
-    unit = unit_column(table.keys, unit_type, exposures)
-    if unit is None:
-        raise AbstatsError(f"sources.{source}.unit: has no {unit_type!r} ids. Name another source.")
+    types = list(exposures.unit) if isinstance(exposures.unit, dict) else ["user"]
+    for unit_type in (project.keys.defaults.unit_type or types[0], *types):
+        if unit := unit_column(table.keys, unit_type, exposures):
+            break
+    else:
+        raise AbstatsError(f"sources.{source}.unit: has none of the exposures' id types.")
     span = range(end - limits.DAYS, end)
     stream, faults = survey_source(warehouse, [Column(source)], unit_type, span)
     if stream is None or not len(stream.days):
@@ -104,7 +102,10 @@ def from_source(warehouse: Warehouse, source: str, metric: str) -> Subject:
         }
     )
     keys = project.keys.model_copy(update={"exposures": stand_in})
-    return _survey(warehouse, replace(project, keys=keys), starting(first_day))
+    own = {"start_date": to_date(first_day), "control": "control", "unit_type": unit_type}
+    own_keys = ExperimentKeys.model_validate(own | {"split": None, "where": None})
+    experiment = _measuring(project, source, own_keys, metric)
+    return _survey(warehouse, replace(project, keys=keys), experiment)
 
 
 def _yesterday(project: Project) -> int:

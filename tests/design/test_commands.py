@@ -101,6 +101,14 @@ def test_before_any_experiment_a_source_stands_for_the_exposures(shop):
     assert found[0].units == 4000
 
 
+def test_a_source_brings_its_own_type_of_id(shop):
+    devices = {"unit": {"device": "user_id"}}
+    shop.config["exposures"]["unit"] = {"user": "variant", "device": "user_id"}
+    shop.config["sources"] = {"orders": ORDERS | devices}
+    shop.config["experiments"] = {}
+    assert plan(shop, days=7, traffic="orders").sizes[0].lift > 0
+
+
 def test_commands_say_what_they_assume_and_write_nothing(shop):
     shop.config["experiments"]["test"] = {"start_date": START, "planned_days": 14}
     before = {path: path.read_bytes() for path in shop.path.parent.iterdir()}
