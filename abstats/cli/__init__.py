@@ -1,5 +1,6 @@
 """The command line: it parses, calls and prints. Each command imports what it needs."""
 
+import gc
 import logging
 import os
 import sys
@@ -54,6 +55,8 @@ def main() -> None:
     logger.propagate = False
     # Matrices here are tiny and abstats has threads of its own, so BLAS's would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing makes a million objects that never die, and collecting would scan them repeatedly.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="abstats")
     except AbstatsError as error:
@@ -62,3 +65,5 @@ def main() -> None:
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
         sys.exit(FAILED)
+    finally:
+        gc.freeze()  # nor need they be scanned on the way out

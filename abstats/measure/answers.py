@@ -7,16 +7,16 @@ import numpy as np
 
 from abstats.arrays import Floats, Ints
 from abstats.config.metrics import Metric
-from abstats.measure import kernels
 from abstats.measure.accumulate import Spells, accumulate
 from abstats.measure.cohort import Cohort
 from abstats.measure.jobs import Job, ragged
 from abstats.measure.layout import OpenShard
+from abstats.measure.overlap import overlap
 from abstats.measure.ranks import Histogram, Items, Wanted
 from abstats.measure.values import Values, winsorise
 from abstats.moments import Moments
 
-NOVELTY_DAYS = 42
+NOVELTY_DAYS = 28
 OUTCOME, HISTORY = "outcome", "history"  # the two sets of totals that a capped metric ranks
 NOVELTY, SAMPLE, OVERLAP = "novelty", "sample", "overlap"
 
@@ -129,7 +129,7 @@ def _totals(
         if job.sample_rates is not None and history:
             yield SAMPLE, [_sample(cohort, spells, moving, fixed, job.sample_rates)]
         if job.overlap:
-            yield OVERLAP, _overlap(cohort, spells, moving[:halves, spells.rows, -1:])
+            yield OVERLAP, overlap(cohort, spells, moving[:halves, spells.rows, -1])
 
 
 def _quantile(
@@ -141,7 +141,7 @@ def _quantile(
         own = spells._replace(rows=np.arange(len(spells.rows)))
         yield view, accumulate(own, below, outcome=1)
         if view == 0 and cohort.job.overlap and metric.name == cohort.job.experiment.primary.name:
-            yield OVERLAP, _overlap(cohort, spells, below[:, :, -1:])
+            yield OVERLAP, overlap(cohort, spells, below[:, :, -1])
 
 
 def _novelty(cohort: Cohort, values: Values, metric: Metric, history: list[Floats]) -> Moments:
@@ -178,18 +178,3 @@ def _sample(
     arms, start, stop = spells.groups[taken], spells.start[taken], spells.stop[taken]
     table = np.array([column[rows] for column in fixed]).reshape(len(fixed), len(rows)).T
     return Sample(draws[taken], arms, start, stop, moving[:, rows].swapaxes(0, 1), table)
-
-
-def _overlap(cohort: Cohort, spells: Spells, last: Floats) -> Moments:
-    """Moments[any experiment's arm and this one's arm, 1] of last[variable, spell, 1]."""
-    shard, arms = cohort.shard, len(cohort.job.arms)
-    present = np.flatnonzero(spells.stop == len(cohort.days))
-    units, cells = cohort.units[spells.rows[present]], shard.cells(int(cohort.days[-1]))
-    positions, cells = kernels.shared_units(units, shard.entries("starts"), cells)
-    # Spells are in order of arm, so a stable sort by cell leaves them in order of group.
-    count = int(shard.layout.first_cell[-1])
-    order, edges = kernels.counting_order(cells, count)
-    rows = present.take(positions.take(order))
-    groups = np.repeat(np.arange(count) * arms, np.diff(edges)) + spells.groups.take(rows)
-    pairs = Spells(rows, groups, np.zeros_like(rows), np.ones_like(rows), count * arms)
-    return accumulate(pairs, np.ascontiguousarray(last), outcome=len(last) - 1)

@@ -35,11 +35,11 @@ class Cohort:
         self.days = job.days - self.clock.days.start
         self.slots = np.searchsorted(self.days, np.arange(len(self.clock.days) + 1))  # by day
         code = shard.layout.experiments.index(job.experiment.name)
-        own = shard.entries("by_experiment")[slice(*shard.entries("experiment_starts")[code:][:2])]
-        start = self.slots[shard.entries("entered")[own]]
-        stop = self.slots[np.minimum(shard.entries("dropped")[own], len(self.clock.days))]
+        own = slice(*shard.entries("experiment_starts")[code:][:2])
+        start = self.slots.take(shard.entries("entered")[own])
+        stop = self.slots.take(shard.entries("dropped")[own], mode="clip")
         counted = np.flatnonzero((start < stop) & (shard.arms[own] >= 0))
-        self._entries = own[counted].astype(np.int64)
+        self._entries = counted + own.start
         self.start, self.stop = start[counted], stop[counted]
         self.units, self.arms = self.trait("unit").astype(np.int64), shard.arms[self._entries]
         self._rows: dict[tuple[str, Period], tuple[Ints, Ints]] = {}

@@ -1,6 +1,7 @@
 """Dealing a table's rows out to shards by their unit, as they stream from the warehouse."""
 
 from collections.abc import Iterable
+from concurrent.futures import Executor
 
 import numpy as np
 
@@ -15,7 +16,13 @@ class Hands:
     """A buffer for each shard, sized to hold its rows. One that fills up is emptied to disk."""
 
     def __init__(
-        self, batches: Iterable[Rows], expected: int, shards: int, spill: Spill, least: int
+        self,
+        batches: Iterable[Rows],
+        expected: int,
+        shards: int,
+        spill: Spill,
+        least: int,
+        pool: Executor,
     ) -> None:
         """The first batch gives the columns. The buffers may always take `least` bytes."""
         batches = iter(batches)
@@ -31,9 +38,12 @@ class Hands:
         self._filled = np.zeros(shards, np.int64)
         self._written: list[list[dict[str, Kept]]] = [[] for _ in range(shards)]
         self._spill = spill
-        self._deal(first)
+        # One batch is dealt while the next is fetched.
+        dealing = pool.submit(self._deal, first)
         for batch in batches:
-            self._deal(batch)
+            dealing.result()
+            dealing = pool.submit(self._deal, batch)
+        dealing.result()
 
     def take(self, shard: int) -> Rows:
         """The shard's rows, in the order in which they came."""

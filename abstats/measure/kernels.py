@@ -194,10 +194,9 @@ def seek(times: Ints, lower: Ints, upper: Ints, instants: Ints) -> Ints:
         searched, count = count, 0
         for i in range(searched):
             unit = open_units[i]
-            half = sizes[unit] >> 1
-            later = np.int64(times[index(rows[unit] + half)] < instants[unit])
-            rows[unit] += (half + 1) & -later
-            sizes[unit] = (sizes[unit] - later) >> 1
+            half = (sizes[unit] + 1) >> 1
+            rows[unit] += half * (times[index(rows[unit] + half - 1)] < instants[unit])
+            sizes[unit] -= half
             open_units[index(count)] = unit
             count += sizes[unit] > 0
     return rows
@@ -267,18 +266,24 @@ def running_sums(values: Floats, starts: Ints) -> Floats:
 
 
 @kernel
-def sums(values: Floats, running: Floats, units: Ints, lower: Ints, upper: Ints) -> Floats:
-    """The same as `totals` with SUM, as a difference of running sums where that is accurate."""
+def sums(
+    values: Floats, running: Floats, units: Ints, lower: Ints, upper: Ints, exact: bool
+) -> Floats:
+    """The same as `totals` with SUM, as a difference of running sums where that is accurate.
+
+    It always is for counts, which are `exact`.
+    """
     out, before = np.empty(len(lower)), np.empty(len(lower))
     for i in range(len(lower)):
         before[i] = running[index(lower[i] + units[i])]
         out[i] = running[index(upper[i] + units[i])] - before[i]
-    for i in range(len(lower)):
-        if (lower[i] < upper[i]) > (abs(before[i]) <= _MOST_CANCELLED * abs(out[i]) < np.inf):
+    for i in range(0 if exact else len(lower)):
+        # NaN fails the first test. An empty range needs no digits.
+        allowed = _MOST_CANCELLED * abs(out[i]) + 1e300 * (lower[i] == upper[i])
+        if not (abs(before[i]) <= allowed) & (allowed < np.inf):
             out[i] = 0.0
             for row in range(lower[i], upper[i]):
                 out[i] = _fold(SUM, out[i], values[row], 0)
-        out[i] = out[i] if lower[i] < upper[i] else 0.0
     return out
 
 
@@ -345,18 +350,3 @@ def rows_below(
                     out[0, unit, slot] += value <= limits[groups[unit], slot]
                     out[1, unit, slot] += one
     return out
-
-
-@kernel
-def shared_units(units: Ints, starts: Ints, cells: Ints) -> tuple[Ints, Ints]:
-    """Pairs of a position in `units` and the cell, unless that is -1, of an entry of that unit."""
-    size = 0
-    for unit in units:
-        size += starts[unit + 1] - starts[unit]
-    rows, found = np.empty(size + 1, np.int64), np.empty(size + 1, np.int64)
-    count = 0
-    for position in range(len(units)):
-        for entry in range(index(starts[units[position]]), index(starts[units[position] + 1])):
-            rows[index(count)], found[index(count)] = position, cells[entry]
-            count += cells[entry] >= 0
-    return rows[:count], found[:count]

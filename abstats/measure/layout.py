@@ -13,6 +13,7 @@ from abstats.config.metrics import Column
 from abstats.measure import kernels
 from abstats.measure.shards import Clock, Numbering, Shard, source_table
 from abstats.measure.spill import load
+from abstats.measure.storage import Storage
 
 
 def nfc(text: str) -> str:
@@ -32,7 +33,7 @@ class Layout:
     arms: list[list[str]]  # for each experiment
     variants: list[str]  # for all experiments, normalised
     dimensions: dict[str, list[str]]  # each one's values, normalised; code 0 is NULL
-    columns: Mapping[str, list[Column]]  # by source
+    columns: Mapping[str, Storage]  # by source
     daily: Mapping[str, bool]  # by source
 
     @cached_property
@@ -95,11 +96,15 @@ class OpenShard:
         return np.where(self.entries("excluded"), -1, arms)
 
     def cells(self, day: int) -> Ints:
-        """Each entry's position among all experiments' arms, or -1 if it does not count by then."""
+        """In order of unit, each entry's place among all arms; past them if it does not count."""
         if self._cells is None or self._cells[0] != day:
             first = self.layout.first_cell[self.entries("experiment")]
             counts = (self.entries("entered") <= day) & (self.entries("dropped") > day)
-            self._cells = day, np.where(counts & (self.arms >= 0), first + self.arms, -1)
+            cells = np.where(
+                counts & (self.arms >= 0), first + self.arms, self.layout.first_cell[-1]
+            )
+            self._cells = day, np.empty(len(cells), np.int32)
+            self._cells[1][self.entries("place_by_unit")] = cells
         return self._cells[1]
 
     def running(self, column: Column, counting: bool) -> Floats:
@@ -123,7 +128,10 @@ class OpenShard:
     def _load(self, column: Column) -> Floats:
         if column.is_every_row:
             return np.ones(len(self.events(column.source, "time")))
-        stored = self.events(column.source, str(self.layout.columns[column.source].index(column)))
+        position, flag = self.layout.columns[column.source].places[column]
+        stored = self.events(column.source, str(position))
+        if flag is not None:
+            stored = np.where(self.events(column.source, str(flag)), stored, kernels.SKIPPED)
         if not column.distinct:
             return stored.astype(np.float64, copy=False)
         numbering = Numbering(len(stored))

@@ -81,8 +81,7 @@ def measure(shards: Shards, jobs: Sequence[Job]) -> list[Measured]:
             one.novelty = _pool_classes(novelty, job)
         if samples := found.get(Key(index, name, SAMPLE)):
             one.sample = Sample(*map(np.concatenate, zip(*samples, strict=True)))
-        if overlap := found.get(Key(index, name, OVERLAP)):
-            one.overlap = overlap.reshape(len(overlap.units) // arms, arms)
+        one.overlap = found.get(Key(index, name, OVERLAP))
         measured.append(one)
     return measured
 

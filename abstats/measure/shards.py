@@ -60,7 +60,8 @@ class Shard:
     """Arrays by table and column.
 
     "units" has `key`. "entries" has a row for each unit and experiment that it entered, in order
-    of unit, with `starts` for each unit's first. A source has `starts`, `time`, `day` and values.
+    of experiment; `place_by_unit` and `starts` give their order by unit. A source has `starts` for
+    each unit's first row, `time`, `day` and values.
     """
 
     tables: dict[str, dict[str, Kept]] = field(default_factory=dict)
@@ -85,7 +86,7 @@ class ShardBuilder:
         excluded: Mapping[int, Ints],
     ) -> None:
         """dates[experiment] is its start and stop, on the exposure table's clock."""
-        hands = Hands(batches, expected, len(self.shards), self._spill, self._least)
+        hands = Hands(batches, expected, len(self.shards), self._spill, self._least, self._pool)
         barred = {code: np.sort(kernels.scramble(keys)) for code, keys in excluded.items()}
 
         def build(shard: int) -> None:
@@ -95,7 +96,7 @@ class ShardBuilder:
             keys = numbering.keys
             entries = self._entries(rows, units, len(keys), dates, daily)
             for code, sorted_keys in barred.items():
-                own = entries["by_experiment"][slice(*entries["experiment_starts"][code:][:2])]
+                own = slice(*entries["experiment_starts"][code:][:2])
                 entries["excluded"][own] |= _among(keys[entries["unit"][own]], sorted_keys)
             self.shards[shard].tables["units"] = self._spill.keep_all({"key": keys})
             self.shards[shard].tables["entries"] = self._spill.keep_all(entries)
@@ -103,7 +104,7 @@ class ShardBuilder:
         list(self._pool.map(build, range(len(self.shards))))
 
     def add_events(self, source: str, batches: Iterable[Rows], expected: int, daily: bool) -> None:
-        hands = Hands(batches, expected, len(self.shards), self._spill, self._least)
+        hands = Hands(batches, expected, len(self.shards), self._spill, self._least, self._pool)
         hands.retain(name for name in hands.columns if name != "key")
         midnights = self._clock.midnights(daily)
 
@@ -136,24 +137,25 @@ class ShardBuilder:
         unit, entry, earliest, crossed = kernels.find_entries(
             order, starts, times, rows["experiment"], rows["variant"], traits, dates
         )
+        starts = np.r_[0, np.bincount(unit, minlength=count).cumsum()]
+        order, bounds = kernels.counting_order(rows["experiment"][entry].astype(np.int32), len(dates))
+        entries = {name: values[entry].take(order) for name, values in rows.items()}
         clock, times = self._clock, times[entry]
+        same = np.array_equal(times, earliest)
+        times = times.take(order)
+        instants = clock.convert(times, daily, False)
         dropped = np.full(len(unit), NEVER_DROPPED, np.int32)
         crossers = np.flatnonzero(crossed < NEVER)
         dropped[crossers] = clock.day_of(crossed[crossers], daily)
-        entries = {name: values.take(entry) for name, values in rows.items()}
-        by_experiment, bounds = kernels.counting_order(
-            entries["experiment"].astype(np.int32), len(dates)
-        )
-        instants, same = clock.convert(times, daily, False), np.array_equal(times, earliest)
         return entries | {
-            "unit": unit.astype(np.int32),
-            "starts": np.r_[0, np.bincount(unit, minlength=count).cumsum()],
-            "time": instants,
-            "earliest": instants if same else clock.convert(earliest.copy(), daily, False),
-            "entered": clock.day_of(times, daily).astype(np.int32),
-            "dropped": dropped,
-            "by_experiment": by_experiment.astype(np.int32),
             "experiment_starts": bounds,
+            "unit": unit.astype(np.int32).take(order),
+            "time": instants,
+            "earliest": instants if same else clock.convert(earliest.take(order), daily, False),
+            "entered": clock.day_of(times, daily).astype(np.int32),
+            "dropped": dropped.take(order),
+            "place_by_unit": order.astype(np.int32),
+            "starts": starts,
         }
 
 

@@ -151,7 +151,8 @@ class Values:
         if measure.aggregate != "sum":
             return kernels.totals(_MODES[measure.aggregate], values, lower, upper)
         running = shard.running(column, counting)
-        return kernels.sums(values, running, self._cohort.units, lower, upper)
+        exact = counting or column.value is None
+        return kernels.sums(values, running, self._cohort.units, lower, upper, exact)
 
     def _funnel(self, metric: Metric, period: Period) -> Ints:
         """The instant at which each unit finished the steps, or NEVER.

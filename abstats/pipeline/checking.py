@@ -7,6 +7,7 @@ import numpy as np
 from abstats import limits
 from abstats.config.calendar import DATES, DAY, Calendar, to_date
 from abstats.config.experiments import closing_day
+from abstats.pipeline.matching import Match
 from abstats.pipeline.measuring import Pass
 from abstats.plan.planner import Plan
 from abstats.plan.stamps import earliest_day
@@ -18,6 +19,8 @@ from abstats.stats.unit_counts import UnitCounts
 
 EXPOSURES_SUBJECT = "exposure table"
 _EMPTY_DAYS = 3  # a source that has no rows at all is given this long
+# A rare event takes a while to reach its first exposed unit. Ids that look alike get this long.
+_UNMATCHED_UNITS, _UNMATCHED_DAYS = 1000, 7
 
 
 def run_checks(plan: Plan, read: Pass) -> Iterator[Check]:
@@ -36,12 +39,13 @@ def run_checks(plan: Plan, read: Pass) -> Iterator[Check]:
         closing = max(closing_day(metric, experiment.end_day, calendar) for metric in users)
         fresh = list(_freshness(plan, source, days, closing, counts))
         yield from fresh
-        if (met := read.met.get((experiment.name, source))) is not None:
+        if match := read.met.get(source, {}).get(experiment.name):
             for day, source_check in zip(days, fresh, strict=True):
-                exposed = counts.ever[:, day - counts.first_day].any()
-                # With no units, or no rows, there is nothing that could have matched.
-                vacuous = not exposed or source_check.statistic is None
-                yield _unit_match(source, day, met <= min(day, closing), vacuous)
+                # With no rows in the source, there is nothing that a unit could have matched.
+                units = counts.ever[:, day - counts.first_day].sum() * (
+                    source_check.statistic is not None
+                )
+                yield _unit_match(source, day, min(day, closing), match, units, counts.first_day)
 
 
 def _sample_ratios(plan: Plan, read: Pass, counts: UnitCounts, days: list[int]) -> Iterator[Check]:
@@ -145,11 +149,14 @@ def _freshness(
         yield Check(day, "source_freshness", source, status, message, lag)
 
 
-def _unit_match(source: str, day: int, matched: bool, vacuous: bool) -> Check:
-    if matched:
+def _unit_match(source: str, day: int, read_to: int, match: Match, units: int, start: int) -> Check:
+    if match.shared <= read_to:
         return Check(day, "unit_match", source, "ok", f"Exposed ids appear in {source}.")
-    if vacuous:
+    if not units:
         return Check(day, "unit_match", source, "ok", f"There is nothing to match in {source} yet.")
+    if match.alike <= read_to and units < _UNMATCHED_UNITS and day - start < _UNMATCHED_DAYS:
+        message = f"No exposed id appears in {source} yet, which can be chance with so few units."
+        return Check(day, "unit_match", source, "warn", message)
     message = (
         f"No exposed id appears in {source}. Check that sources.{source}.unit holds the same ids"
         " as exposures.unit, written the same way."

@@ -1,6 +1,6 @@
 """One pass over the warehouse for a batch of plans, and the jobs that are answered from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,12 @@ from abstats.measure.census import Census, count_units
 from abstats.measure.jobs import Job, View
 from abstats.measure.layout import Layout
 from abstats.measure.rounds import Measured, Shards, measure
+from abstats.pipeline.matching import Match, find_matches
 from abstats.pipeline.shards import DAYS_PER_JOB, LocalShards, describe_pass
 from abstats.plan.planner import Plan
 from abstats.plan.stamps import INTERACTIONS, metric_part
 from abstats.stats.bins import SAMPLE_UNITS
-from abstats.warehouse.extract import Extract, first_matches
+from abstats.warehouse.extract import Extract
 from abstats.warehouse.reader import Warehouse
 
 
@@ -23,8 +24,7 @@ from abstats.warehouse.reader import Warehouse
 class Pass:
     shards: Shards
     census: Census
-    # By experiment and source: a day by which they had a unit in common, exact if it matters.
-    met: dict[tuple[str, str], int]
+    met: Mapping[str, Mapping[str, Match]]  # by source and experiment
 
     def measure(self, plans: Sequence[Plan]) -> list[Measured]:
         jobs = [job for plan in plans if plan.can_count_units for job in self._jobs(plan)]
@@ -86,18 +86,8 @@ def read(warehouse: Warehouse, plans: Sequence[Plan]) -> Pass | None:
 
     met = {}
     for source in layout.columns:
-        unsure = []
-        for plan in plans:
-            experiment = plan.experiment
-            if any(source in metric.sources for metric in _metrics(plan)):
-                day = met[experiment.name, source] = census.met_by(experiment.name, source)
-                days = range(experiment.first_day, min(day, plan.touched[-1] + 1))
-                before = [d - days.start for d in plan.touched if d in days]
-                if before and census.unit_counts(experiment.name, days).ever[:, before].any():
-                    unsure.append(experiment)
-        if unsure:  # the pass read only recent rows, so ask the source's whole history
-            found = first_matches(warehouse, unsure, source, extract.day)
-            met |= {(name, source): day for name, day in found.items()}
+        users = [plan for plan in plans if any(source in m.sources for m in _metrics(plan))]
+        met[source] = find_matches(warehouse, census, source, users)
     return Pass(shards, census, met)
 
 

@@ -7,7 +7,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import polars as pl
@@ -165,6 +167,10 @@ class Run:
     def _read(self, plans: list[Plan]) -> None:
         from abstats.pipeline import measuring  # a run with nothing to do never loads Numba
 
+        # SciPy takes a third of a second to load, which can pass while DuckDB reads.
+        loader = Thread(target=import_module, args=["abstats.pipeline.assembly"])
+        loader.start()
+        self._open.callback(loader.join)
         self._pass: Pass | None = measuring.read(self._warehouse, plans)
         self._open.close()
 

@@ -1,11 +1,11 @@
 """Reading what a batch of plans needs into shards on this machine."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column, Metric
@@ -13,6 +13,7 @@ from abstats.errors import TransientError
 from abstats.measure.layout import Layout, OpenShard, arms_of, nfc
 from abstats.measure.rounds import add_up
 from abstats.measure.shards import Clock, ShardBuilder
+from abstats.measure.storage import arrange
 from abstats.plan.stamps import Inputs
 from abstats.warehouse import extract as reading
 from abstats.warehouse.extract import Events, Extract
@@ -20,9 +21,11 @@ from abstats.warehouse.queries import QUERY_ERRORS, cause
 from abstats.warehouse.reader import Warehouse
 
 DAYS_PER_JOB = 100
-_SHARD_BYTES = 64_000_000
+_SHARD_BYTES = 120_000_000
+_SMALLEST_SHARD_BYTES = 8_000_000
 _KEPT_SHARE = 0.5  # of the memory limit, for shards; the rest of them wait on disk
-_SHARD_UNIT_DAYS = 3_000_000  # in one job: its arrays by unit and day must stay small too
+_MEMORY_PER_SHARD = 12  # a thread works on three times a shard, and threads get a quarter
+_UNIT_DAY_BYTES = 24  # in a job's arrays by unit and day, which must stay small too
 _NARROW = 20  # source rows for each exposure row, past which DuckDB filters faster than we can
 
 Need = tuple[Inputs, Sequence[Metric], int]  # these metrics, up to this day
@@ -43,11 +46,12 @@ def describe_pass(
             for column in metric.columns:
                 columns.setdefault(column.source, {})[column] = None
                 spans.setdefault(column.source, []).extend((days.start, days.stop))
+    storage = {name: arrange(found) for name, found in columns.items()}
     sources = {}
-    for name, found in columns.items():
+    for name in columns:
         stream, days = survey.sources[name], range(min(spans[name]), max(spans[name]))
         count = int(stream.rows[np.isin(stream.days, days)].sum())
-        sources[name] = Events(list(found), days, stream.daily, count)
+        sources[name] = Events(storage[name].stored, days, stream.daily, count)
 
     exposed = [int(survey.exposures[e.name].stream.rows.sum()) for e in experiments]
     rows = {name: events.rows for name, events in sources.items()}
@@ -58,7 +62,11 @@ def describe_pass(
     if narrow:  # a guess at what is left, which only sets the number of shards
         size = min(size, own * 100 * (16 + 8 * max(map(len, columns.values()), default=0)))
     longest = min(max(last - i.experiment.first_day + 1 for i, _, last in needs), DAYS_PER_JOB)
-    shards = max(size // _SHARD_BYTES, max(exposed[: len(measured)]) * longest // _SHARD_UNIT_DAYS)
+    size = max(size, max(exposed[: len(measured)]) * longest * _UNIT_DAY_BYTES)
+    # Small shards cost more in Python than they gain in cache, but every thread needs one.
+    threads = _threads(warehouse.memory)
+    largest = min(_SHARD_BYTES, warehouse.memory // (_MEMORY_PER_SHARD * threads))
+    shards = max(size // largest + 1, min(threads, size // _SMALLEST_SHARD_BYTES))
 
     variants = sorted({v for e in experiments for v in survey.exposures[e.name].variants})
     dimensions = reading.dimension_values(warehouse, measured, day)
@@ -71,7 +79,7 @@ def describe_pass(
         dimensions=dimensions,
         sources=sources,
         exposures=sum(exposed),
-        shards=shards + 1,
+        shards=shards,
         narrow=narrow,
     )
     layout = Layout(
@@ -83,7 +91,7 @@ def describe_pass(
             name: list(map(nfc, values))
             for name, values in zip(project.keys.exposures.dimensions, dimensions, strict=True)
         },
-        columns={name: events.columns for name, events in sources.items()},
+        columns=storage,
         daily={name: events.daily for name, events in sources.items()},
     )
     return extract, layout
@@ -92,9 +100,7 @@ def describe_pass(
 class LocalShards:
     def __init__(self, warehouse: Warehouse, extract: Extract, layout: Layout) -> None:
         self.layout = layout
-        # A thread works on about three times a shard's size.
-        threads = min(_cores(), max(warehouse.memory // (10 * _SHARD_BYTES), 1))
-        self._pool = ThreadPoolExecutor(threads, "abstats")
+        self._pool = ThreadPoolExecutor(_threads(warehouse.memory), "abstats")
         count = -(-extract.shards // extract.parts)
         builder = ShardBuilder(count, layout.clock, int(warehouse.memory * _KEPT_SHARE), self._pool)
         dates = np.array([reading.bounds(e, extract.daily, warehouse) for e in extract.experiments])
@@ -125,5 +131,5 @@ class LocalShards:
         self._shards = []
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _threads(memory: int) -> int:
+    return min(pl.thread_pool_size(), max(memory // (_MEMORY_PER_SHARD * _SHARD_BYTES), 2))

@@ -34,14 +34,15 @@ def linearise(moments: Moments, ratio: bool) -> Linear:
     with np.errstate(all="ignore"):
         for index in range(ratios):
             top, bottom = moments.mean[..., 2 * index], moments.mean[..., 2 * index + 1]
-            known = bottom != 0
+            spread = moments.comoment[..., 2 * index + 1, 2 * index + 1] / moments.units
+            known = ~(np.abs(bottom) <= 1e-13 * np.sqrt(spread)) & (bottom != 0)  # +5 - 5 is 0 too
             mean[..., index] = np.where(known, top / bottom, np.nan)
             weights[..., index, 2 * index] = np.where(known, 1 / bottom, 0)
             weights[..., index, 2 * index + 1] = np.where(known, -top / bottom**2, 0)
         for index, old in enumerate(others, ratios):
             weights[..., index, old], mean[..., index] = 1, moments.mean[..., old]
         if ratios == 2:  # an arm with no history sits at the others' average, and is not moved
-            size = moments.units * (moments.mean[..., 3] != 0)
+            size = moments.units * known
             total = np.where(size > 0, mean[..., 1] * size, 0).sum(-1, keepdims=True)
             average = total / np.maximum(size.sum(-1, keepdims=True), 1)
             mean[..., 1] = np.where(size > 0, mean[..., 1], average)

@@ -1,6 +1,6 @@
 """Streaming exposures and events out of the warehouse as NumPy arrays, each table once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,9 +126,16 @@ def read_excluded(warehouse: Warehouse, extract: Extract) -> dict[int, Ints]:
 
 
 def first_matches(
-    warehouse: Warehouse, experiments: Sequence[Experiment], source: str, day: int
-) -> Mapping[str, int]:
-    """For each experiment, the first day by which one of its units had appeared in the source."""
+    warehouse: Warehouse,
+    experiments: Sequence[Experiment],
+    source: str,
+    day: int,
+    by_shape: bool = False,
+) -> dict[str, int]:
+    """For each experiment, the first day by which one of its units had appeared in the source.
+
+    With `by_shape`, any id that is written the same way counts.
+    """
     calendar, exposures = warehouse.project.calendar, warehouse.exposures
     table = warehouse.source(source)
     dates = [(e.name, *bounds(e, exposures.daily, warehouse)) for e in experiments]
@@ -143,7 +150,13 @@ def first_matches(
         stop=table.midnight(day + 1, calendar),
     )
     exposed = render("read/exposure_rows", **exposure_query(warehouse, experiments, day))
-    query = render("read/first_matches", exposures=exposed, events=events, slot=slot(calendar, day))
+    query = render(
+        "read/first_matches",
+        exposures=exposed,
+        events=events,
+        slot=slot(calendar, day),
+        by_shape=by_shape,
+    )
     pairs = fetch(warehouse.connection, query)
     pairs = pairs.with_columns(
         exposed=days_of(pairs["exposed"], exposures, calendar),

@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 import duckdb
+import polars as pl
 
 from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment, unit_column
@@ -21,7 +22,7 @@ from abstats.warehouse.connection import connect
 from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, fetch, literal
 from abstats.warehouse.tables import Table
 
-_DEFAULT_MEMORY = 3_000_000_000  # more buys little: what does not fit waits in the page cache
+_MEMORY_PER_CORE = 1_500_000_000  # more buys little: what does not fit waits in the page cache
 _JSON_KEYS = ("split", "guardrails", "metrics", "novelty_metrics", "lift_prior")
 
 
@@ -123,7 +124,9 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
         [(allowed,)] = connection.sql(
             "select parse_formatted_bytes(current_setting('memory_limit'))"
         ).fetchall()
-        memory = project.keys.memory_limit or min(_DEFAULT_MEMORY, allowed * 3 // 4)
+        memory = project.keys.memory_limit or min(
+            _MEMORY_PER_CORE * max(pl.thread_pool_size(), 2), allowed * 3 // 4
+        )
         settings = {
             "memory_limit": f"{max(memory // 24, 128_000_000)}B",
             # A comma would split the search path, and a bracket make a pattern of it.
