@@ -23,6 +23,7 @@ SUM, MAX, ANY, DISTINCT = range(4)
 # An unsigned index spares the check for a negative one, which is slow and blocks SIMD.
 index: Any = np.uint64
 
+_AHEAD = 32
 _MOST_CANCELLED = 1e3  # how much larger than a sum the running totals around it may be
 
 
@@ -288,23 +289,38 @@ def sums(
 
 
 @kernel
+def _fetch_ahead(values: Floats, days: Array, lower: Ints, upper: Ints, unit: int) -> float:
+    """Touch the next few units' rows together, so that their cache misses overlap.
+
+    Callers return the meaningless sum, or the compiler would drop the loads.
+    """
+    touched = 0.0
+    for ahead in range(unit, min(unit + _AHEAD, len(lower)) if len(values) else 0):
+        first, last = index(min(lower[ahead], len(values) - 1)), index(max(upper[ahead] - 1, 0))
+        touched += values[first] + values[last] + (days[first] + days[last])
+    return touched
+
+
+@kernel
 def running_totals(
     mode: int, values: Floats, days: Array, slots: Ints, lower: Ints, upper: Ints, out: Floats
-) -> None:
+) -> float:
     """out[unit, slot]: the unit's value as of each as-of day. slots[day] is the first to see it."""
+    touched = 0.0
     for unit in range(len(lower)):
-        total = _empty(mode)
+        if unit % _AHEAD == 0:
+            touched += _fetch_ahead(values, days, lower, upper, unit)
+        total, is_empty = _empty(mode), lower[unit] >= upper[unit]
         for slot in range(out.shape[1]):
-            out[unit, slot] = SKIPPED
+            out[unit, slot] = 0.0 if is_empty else SKIPPED
         for row in range(index(lower[unit]), index(upper[unit])):
             total = _fold(mode, total, values[row], lower[unit])
             out[unit, index(slots[days[row]])] = total
         total = 0.0
-        for slot in range(out.shape[1] if lower[unit] < upper[unit] else 0):
+        for slot in range(0 if is_empty else out.shape[1]):
             total = _unless_skipped(out[unit, slot], total)
             out[unit, slot] = total
-        for slot in range(0 if lower[unit] < upper[unit] else out.shape[1]):
-            out[unit, slot] = 0.0
+    return touched
 
 
 @kernel
@@ -318,13 +334,18 @@ def _unless_skipped(value: float, otherwise: float) -> float:
 @kernel
 def daily_totals(
     mode: int, values: Floats, days: Array, entered: Ints, lower: Ints, upper: Ints, out: Floats
-) -> None:
-    """out[unit, k]: the unit's value on the kth day since it entered. `out` starts as zeros."""
+) -> float:
+    """out[unit, k]: the unit's value on the kth day since it entered."""
+    touched = 0.0
     for unit in range(len(lower)):
+        if unit % _AHEAD == 0:
+            touched += _fetch_ahead(values, days, lower, upper, unit)
+        for k in range(out.shape[1]):
+            out[unit, k] = 0.0
         day, first_row, total = -1, np.int64(0), 0.0
         for row in range(index(lower[unit]), index(upper[unit])):
             since = index(np.int64(days[row]) - entered[unit])
-            if since >= out.shape[1]:
+            if since >= index(out.shape[1]):
                 break
             if mode == SUM:
                 out[unit, since] = _fold(SUM, out[unit, since], values[row], 0)
@@ -333,6 +354,7 @@ def daily_totals(
                 day, first_row, total = days[row], np.int64(row), _empty(mode)
             total = _fold(mode, total, values[row], first_row)
             out[unit, since] = 0.0 if total == SKIPPED else total
+    return touched
 
 
 @kernel

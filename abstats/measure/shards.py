@@ -138,7 +138,9 @@ class ShardBuilder:
             order, starts, times, rows["experiment"], rows["variant"], traits, dates
         )
         starts = np.r_[0, np.bincount(unit, minlength=count).cumsum()]
-        order, bounds = kernels.counting_order(rows["experiment"][entry].astype(np.int32), len(dates))
+        order, bounds = kernels.counting_order(
+            rows["experiment"][entry].astype(np.int32), len(dates)
+        )
         entries = {name: values[entry].take(order) for name, values in rows.items()}
         clock, times = self._clock, times[entry]
         same = np.array_equal(times, earliest)

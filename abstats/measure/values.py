@@ -10,19 +10,13 @@ from abstats.config.calendar import NEVER
 from abstats.config.metrics import Column, Measure, Metric
 from abstats.measure import kernels
 from abstats.measure.accumulate import Spells
-from abstats.measure.cohort import PRE, QUARTER, Cohort, Period, during
+from abstats.measure.cohort import Cohort
 from abstats.measure.jobs import ragged
-
-_MODES = {
-    "sum": kernels.SUM,
-    "max": kernels.MAX,
-    "any": kernels.ANY,
-    "count_distinct": kernels.DISTINCT,
-}
+from abstats.measure.periods import MODES, PRE, QUARTER, Period, during
 
 
 class Caps(NamedTuple):
-    """By slot, the limits on non-zero totals. Infinite or NaN where there is none."""
+    """By slot, the limits on non-zero totals. NaN where there is none."""
 
     floor: Floats
     cap: Floats
@@ -37,16 +31,13 @@ class Values:
 
     def __init__(self, cohort: Cohort) -> None:
         self._cohort, self._shard = cohort, cohort.shard
-        self._totals: dict[tuple[Measure, Period, bool], Floats] = {}
 
     def outcomes(self, metric: Metric) -> Floats:
         """[variable, unit, slot]"""
         cohort, period = self._cohort, during(metric.window)
         if metric.type == "funnel":
-            done, cutoffs = (
-                self._funnel(metric, period),
-                cohort.clock.midnights(False)[cohort.days + 1],
-            )
+            done = self._funnel(metric, period)
+            cutoffs = cohort.clock.midnights(False)[cohort.days + 1]
             return self._spoilt(metric, period, (done[:, None] < cutoffs).astype(np.float64))[None]
         out = np.empty((len(metric.measures), len(cohort), len(cohort.days)))
         for measure, target in zip(metric.measures, out, strict=True):
@@ -56,11 +47,11 @@ class Values:
     def by_days_since_entry(self, metric: Metric, days: int) -> Floats:
         """[variable, unit, day since entry]"""
         cohort = self._cohort
-        out = np.zeros((len(metric.measures), len(cohort), days))
+        out = np.empty((len(metric.measures), len(cohort), days))
         for measure, target in zip(metric.measures, out, strict=True):
             source = measure.column.source
             kernels.daily_totals(
-                _MODES[measure.aggregate],
+                MODES[measure.aggregate],
                 self._shard.values(measure.column),
                 self._shard.events(source, "day"),
                 cohort.trait("entered"),
@@ -74,16 +65,18 @@ class Values:
         if not self._cohort.job.experiment.pre_period_days(metric):
             return []
         if metric.type == "funnel":
-            spoilt = sum(0 * self._total(m, period) for m in metric.measures if m.column.value)
+            spoilt = sum(
+                0 * self._cohort.total(m, period) for m in metric.measures if m.column.value
+            )
             return [(self._funnel(metric, period) < NEVER).astype(np.float64) + spoilt]
-        return [self._total(measure, period) for measure in metric.measures]
+        return [self._cohort.total(measure, period) for measure in metric.measures]
 
     def further_covariates(self, metric: Metric, history: list[Floats]) -> list[Floats]:
         if self._cohort.job.experiment.cuped != "multi" or not history:
             return []
         column, lateness = metric.measures[0].column, self._cohort.lateness
-        rows = self._total(Measure(column), PRE, counting=column.value is not None)
-        named = [self._total(measure, PRE) for measure in metric.covariates]
+        rows = self._cohort.total(Measure(column), PRE, counting=column.value is not None)
+        named = [self._cohort.total(measure, PRE) for measure in metric.covariates]
         # A row count is its own history, and so is a plain proportion's "any row".
         is_count = [] if rows is history[0] else [rows]
         is_any = metric.type == "proportion" and column.value is None
@@ -123,36 +116,16 @@ class Values:
     def _running(self, measure: Measure, period: Period, out: Floats) -> None:
         source = measure.column.source
         if out.shape[1] == 1:
-            out[:, 0] = self._total(measure, period)
+            out[:, 0] = self._cohort.total(measure, period)
             return
         kernels.running_totals(
-            _MODES[measure.aggregate],
+            MODES[measure.aggregate],
             self._shard.values(measure.column),
             self._shard.events(source, "day"),
             self._cohort.slots,
             *self._cohort.rows(source, period),
             out,
         )
-
-    def _total(self, measure: Measure, period: Period, counting: bool = False) -> Floats:
-        key = measure, period, counting
-        if key not in self._totals:
-            self._totals[key] = self._compute(measure, period, counting)
-        return self._totals[key]
-
-    def _compute(self, measure: Measure, period: Period, counting: bool) -> Floats:
-        column, shard = measure.column, self._shard
-        lower, upper = self._cohort.rows(column.source, period)
-        if measure.aggregate == "any" and column.value is None:
-            return np.minimum(self._total(Measure(column), period), 1)
-        if column.is_every_row:
-            return (upper - lower).astype(np.float64)
-        values = shard.values(column, counting)
-        if measure.aggregate != "sum":
-            return kernels.totals(_MODES[measure.aggregate], values, lower, upper)
-        running = shard.running(column, counting)
-        exact = counting or column.value is None
-        return kernels.sums(values, running, self._cohort.units, lower, upper, exact)
 
     def _funnel(self, metric: Metric, period: Period) -> Ints:
         """The instant at which each unit finished the steps, or NEVER.
@@ -163,10 +136,8 @@ class Values:
         reached, alive = np.zeros(len(cohort), np.int64), np.ones(len(cohort), np.bool_)
         used: dict[Column, Ints] = {}
         for step in (measure.column for measure in metric.measures):
-            times, daily = (
-                self._shard.events(step.source, "time"),
-                self._shard.layout.daily[step.source],
-            )
+            times = self._shard.events(step.source, "time")
+            daily = self._shard.layout.daily[step.source]
             lower, upper = cohort.rows(step.source, period)
             if used:
                 lower = kernels.seek(times, lower, upper, clock.convert(reached, False, daily))
@@ -193,13 +164,10 @@ class Values:
 def winsorise(totals: Sequence[Floats] | Floats, caps: Caps) -> Floats:
     """Clip the non-zero totals[0][unit, slot]. A ratio's denominator is scaled to match."""
     total = totals[0]
-    floor, cap = (np.where(np.isnan(c), fill, c) for c, fill in zip(caps, _OPEN, strict=True))
+    floor, cap = np.fmax(caps.floor, -np.inf), np.fmin(caps.cap, np.inf)
     clipped = np.where(total == 0, 0, np.clip(total, floor, cap))
     if len(totals) == 1:
         return clipped[None]
     with np.errstate(invalid="ignore", divide="ignore"):
         scale = clipped / total
     return np.stack([clipped, totals[1] * np.where(scale > 0, scale, 1)])
-
-
-_OPEN = (-np.inf, np.inf)

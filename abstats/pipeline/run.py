@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
 from abstats import limits
@@ -162,15 +163,15 @@ class Run:
         # The warehouse stays open until it has been read, so that it cannot change in between.
         self._open.close()
         self._warehouse = self._open.enter_context(open_warehouse(self.project))
+        if not self.request.dry_run and self._state.lacks_days(batch, self.request):
+            loader = Thread(target=_load_engine)
+            loader.start()
+            self._open.callback(loader.join)
         self._plans = plan_batch(self._warehouse, batch, self.request, self._state, self._history)
 
     def _read(self, plans: list[Plan]) -> None:
         from abstats.pipeline import measuring  # a run with nothing to do never loads Numba
 
-        # SciPy takes a third of a second to load, which can pass while DuckDB reads.
-        loader = Thread(target=import_module, args=["abstats.pipeline.assembly"])
-        loader.start()
-        self._open.callback(loader.join)
         self._pass: Pass | None = measuring.read(self._warehouse, plans)
         self._open.close()
 
@@ -220,6 +221,12 @@ class Run:
             f"{self._locked} The results are kept, and the next run publishes them without"
             " computing them again."
         )
+
+
+def _load_engine() -> None:
+    """Numba and SciPy take a second to load, which can pass while DuckDB surveys."""
+    import_module("abstats.measure.kernels").scramble(np.zeros(1, np.int64))
+    import_module("abstats.pipeline.assembly")
 
 
 def _chunks(plans: list[Plan], dimensions: int) -> Iterator[list[Plan]]:

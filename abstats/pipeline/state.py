@@ -1,14 +1,17 @@
 """What earlier runs left in the result tables, as the planner needs it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from abstats.config.calendar import to_day
+from abstats.config.experiments import Experiment
 from abstats.plan.ledger import Ledger
 from abstats.plan.planner import Done, Stored
+from abstats.plan.request import Request
 from abstats.plan.stamps import Stamp
 from abstats.warehouse.queries import Connection, fetch, render
 from abstats.warehouse.store import Store, blank_results
@@ -44,6 +47,12 @@ class State:
     def closed(self) -> dict[str, bool]:
         done = (pl.col("state") == "final") & pl.col("complete")
         return dict(self.experiments.select("experiment", done).rows())
+
+    def lacks_days(self, experiments: Sequence[Experiment], request: Request) -> bool:
+        """Whether there is work to do, whatever the warehouse turns out to hold."""
+        newest = self.computed.group_by("experiment").agg(pl.max("as_of").cast(pl.Int32))
+        days = dict(newest.rows())
+        return request.force or any(days.get(e.name, 0) < request.days(e)[-1] for e in experiments)
 
     def row(self, experiment: str) -> dict[str, Any] | None:
         rows = self.experiments.filter(pl.col("experiment") == experiment).to_dicts()
