@@ -1,7 +1,7 @@
 """Centred moments: all that statistics see of the units, and all that shards hand back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -82,4 +82,4 @@ class Moments:
 
 
 def _arrays(moments: Moments) -> tuple[Floats, ...]:
-    return tuple(getattr(moments, field.name) for field in fields(moments))
+    return moments.units, moments.nonzero, moments.mean, moments.comoment

@@ -56,7 +56,7 @@ class Workload:
 
     def generate(self, *options: object) -> "Workload":
         if not (self.folder / "ready").exists():
-            timed(sys.executable, HERE / "make_warehouse.py", self.folder, *options)
+            timed(self.peer_python, HERE / "make_warehouse.py", self.folder, *options)
             (self.folder / "ready").touch()
         return self
 
@@ -70,9 +70,11 @@ class Workload:
             if sql is None:
                 other.warehouse.symlink_to(self.warehouse.resolve())
             else:
-                with duckdb.connect(other.warehouse) as connection:
-                    connection.execute(f"attach '{self.warehouse}' as old (read_only)")
-                    connection.execute(sql.replace("$folder", str(other.folder)))
+                # In a process of its own: a child's peak memory starts from its parent's.
+                sql = sql.replace("$folder", str(other.folder))
+                code = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute(sys.argv[2])"
+                attach = f"attach '{self.warehouse}' as old (read_only);"
+                timed(sys.executable, "-c", code, other.warehouse, attach + sql)
             (other.folder / "ready").touch()
         return other
 

@@ -13,11 +13,13 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections import defaultdict
 from datetime import date, timedelta
 from pathlib import Path
 
 from harness import LAST_DAY, ONE_DAY, Timing, Workload, median, report, timed
 
+SLOW_SECONDS = 80  # a peer that takes longer than this is timed once
 TABLES = {"visits": "started_at", "orders": "ordered_at", "exposures": "exposed_at"}
 COPY = "".join(f"create table {table} as from old.{table};" for table in TABLES)
 
@@ -34,35 +36,42 @@ class Cases:
     def time(self, workload: Workload, *arguments: object, **options: object) -> Timing:
         return median([workload.abstats(*arguments, **options) for _ in range(self.repeats)])
 
-    def against_peer(self, work: str, workload: Workload, ours: tuple, *theirs: str) -> Timing:
-        peer = workload.peer(*theirs)
-        if peer.seconds < 60:
-            peer = median([peer, *(workload.peer(*theirs) for _ in range(self.repeats - 1))])
-        timing = self.time(workload, *ours)
+    def against_peer(self, work: str, workload: Workload, ours: tuple, *theirs: str) -> None:
+        """The sides take turns, so that a machine whose speed drifts slows both alike."""
+        timings, peers = [], []
+        for _ in range(self.repeats):
+            timings.append(workload.abstats(*ours))
+            if not peers or peers[0].seconds < SLOW_SECONDS:
+                peers.append(workload.peer(*theirs))
         workload.check_agreement()
-        report(work, timing, peer)
-        return peer
+        report(work, median(timings), median(peers))
 
     def night(self) -> None:
         base = self.base
-        peer = self.against_peer("one day from nothing", base, ONE_DAY)
-        base.abstats("run", "--date", date.fromisoformat(LAST_DAY) - timedelta(1))
-        history = shutil.copy(base.results, base.folder / "history.duckdb")
-        nights = []
-        for _ in range(self.repeats):
-            shutil.copy(history, base.results)
-            nights.append(base.abstats("run", "--date", LAST_DAY, fresh=False))
-        base.check_agreement()
-        report("the next night, with its report", median(nights), peer)
-        report("nothing to do", self.time(base, "run", "--date", LAST_DAY, fresh=False), peer)
         multi = base.derive("multi").configure(
             defaults=base.config["defaults"] | {"cuped": "multi"}
         )
-        report("one day, `multi`", self.time(multi, *ONE_DAY))
-        report("the backfill, `multi`", self.time(multi, "backfill"))
+        base.abstats("run", "--date", date.fromisoformat(LAST_DAY) - timedelta(1))
+        history = shutil.copy(base.results, base.folder / "history.duckdb")
+        timings: dict[str, list[Timing]] = defaultdict(list)
+        for _ in range(self.repeats):
+            timings["peer"].append(base.peer())
+            timings["one day from nothing"].append(base.abstats(*ONE_DAY))
+            base.check_agreement()
+            timings["the same with `multi`"].append(multi.abstats(*ONE_DAY))
+            shutil.copy(history, base.results)
+            for work in ("the next night, with its report", "a run with nothing to do"):
+                timings[work].append(base.abstats("run", "--date", LAST_DAY, fresh=False))
+            base.check_agreement()
+        peer = median(timings.pop("peer"))
+        for work, ours in timings.items():
+            report(work, median(ours), peer)
 
     def backfill(self) -> None:
         self.against_peer("the whole backfill", self.base, ("backfill",), "--backfill")
+        multi = self.base.derive("multi")
+        multi.configure(defaults=self.base.config["defaults"] | {"cuped": "multi"})
+        report("the same with `multi`", self.time(multi, "backfill"))
 
     def prefect(self) -> None:
         with socket.socket() as probe:
@@ -206,7 +215,7 @@ class Cases:
 
     def analyze(self) -> None:
         sql = "".join(
-            "copy (select i as id, ['a', 'b'][1 + i % 2] as arm, round(random() * 50, 2) as before,"
+            "copy (select i as id, ['a', 'b'][1 + i % 2] as arm, hash(i) % 5000 / 100 as before,"
             " round(before + random() * 20, 2) as spend, (random() < 0.1)::int as bought"
             f" from range(10000000) as t(i)) to '$folder/units.{kind}';"
             for kind in ("parquet", "csv")

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
 from math import gcd
 from zoneinfo import ZoneInfo
 
@@ -34,7 +35,7 @@ class Calendar:
 
     def midnight(self, day: int) -> int:
         """The instant at which `day` begins."""
-        return self.instant(datetime.combine(to_date(day), time()))
+        return _midnight(self.timezone, int(day))
 
     def local(self, instant: int) -> datetime:
         return (_EPOCH + int(instant) * _TICK).astimezone(ZoneInfo(self.timezone))
@@ -69,6 +70,11 @@ class Calendar:
                 wall = week[bisect_left(week, True, key=lambda at: offset(at) != changes[-1][1])]
                 changes.append((wall, offset(wall)))
         return changes
+
+
+@cache
+def _midnight(timezone: str, day: int) -> int:
+    return Calendar(timezone).instant(datetime.combine(to_date(day), time()))
 
 
 # A daily table's dates are already the project's days, so they are placed on a clock with no zone.

@@ -84,11 +84,7 @@ def _rankable(shard: OpenShard, jobs: Sequence[Job]) -> Iterator[tuple[Key, Item
                     )
                 continue
             for view in range(len(job.views)):
-                spells = cohort.spells(metric, view)
-                owners, seen, rows = values.counted_rows(metric, spells)
-                stop = spells.stop[owners]
-                start = np.minimum(np.maximum(seen, spells.start[owners]), stop)
-                items = Items(spells.groups[owners], start, stop, rows, (spells.size, slots))
+                items = values.counted_rows(metric, cohort.spells(metric, view))
                 yield Key(index, metric.name, view), items
 
 
@@ -103,7 +99,8 @@ def _nonzero(spells: Spells, totals: Floats, slots: int) -> Items:
     stop = np.minimum(np.where(following == 0, slots, following), spells.stop[owners])
     values = totals[changed]
     kept = np.flatnonzero((start < stop) & (values != 0) & np.isfinite(values))
-    return Items(np.zeros(len(kept), np.int64), start[kept], stop[kept], values[kept], (1, slots))
+    start, stop = start[kept].astype(np.int32), stop[kept].astype(np.int32)
+    return Items(np.zeros_like(start), start, stop, values[kept], (1, slots))
 
 
 def _totals(

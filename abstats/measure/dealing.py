@@ -33,7 +33,10 @@ class Hands:
         allowed = max(spill.free, least)
         self._fitted = expected * width <= allowed
         self._room = wanted if self._fitted else max(allowed // (width * shards), 16)
-        self._buffers = {n: np.empty((shards, self._room), c.dtype) for n, c in first.items()}
+        self._buffers = {
+            name: np.empty((shards, self._room), np.float32 if c.dtype == np.float64 else c.dtype)
+            for name, c in first.items()
+        }
         self.columns = list(first)
         self._filled = np.zeros(shards, np.int64)
         self._written: list[list[dict[str, Kept]]] = [[] for _ in range(shards)]
@@ -74,8 +77,23 @@ class Hands:
             name: buffer[shard, : self._filled[shard]] for name, buffer in self._buffers.items()
         }
 
+    def _fit(self, name: str, values: Array) -> Array:
+        """Numbers are held in half the bytes, as counts can be, until one would lose a digit."""
+        buffer = self._buffers[name]
+        if buffer.dtype == values.dtype:
+            return values
+        with np.errstate(over="ignore"):
+            narrow = values.astype(buffer.dtype)
+        if (narrow == values).all():
+            return narrow
+        self._buffers[name] = np.empty(buffer.shape, values.dtype)
+        for shard, filled in enumerate(self._filled):
+            self._buffers[name][shard, :filled] = buffer[shard, :filled]
+        return values
+
     def _deal(self, batch: Rows) -> None:
         batch = batch | {"key": kernels.scramble(batch["key"])}
+        batch = {name: self._fit(name, values) for name, values in batch.items()}
         while len(batch["key"]):
             places = kernels.deal(batch["key"], self._filled, self._room)
             for name, values in batch.items():

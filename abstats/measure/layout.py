@@ -13,7 +13,7 @@ from abstats.config.metrics import Column
 from abstats.measure import kernels
 from abstats.measure.shards import Clock, Numbering, Shard, source_table
 from abstats.measure.spill import load
-from abstats.measure.storage import Storage
+from abstats.plan.storage import Storage
 
 
 def nfc(text: str) -> str:
@@ -132,8 +132,9 @@ class OpenShard:
         stored = self.events(column.source, str(position))
         if flag is not None:
             stored = np.where(self.events(column.source, str(flag)), stored, kernels.SKIPPED)
+        stored = stored.astype(np.float64, copy=False)
         if not column.distinct:
-            return stored.astype(np.float64, copy=False)
+            return stored
         numbering = Numbering(len(stored))
         numbers = numbering.add(kernels.scramble(stored.view(np.int64)))
         return kernels.previous_rows(numbers, numbering.count, stored)

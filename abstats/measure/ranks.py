@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from abstats.arrays import Bools, Floats, Ints
+from abstats.arrays import Array, Bools, Floats, Ints
+from abstats.measure.kernels import index, kernel
 
 _BUCKETS = 2**16  # the sign, the exponent and four more bits: 16 buckets for each doubling
 
@@ -26,16 +27,49 @@ class Items(NamedTuple):
     shape: tuple[int, int]  # groups and slots
 
 
-def _buckets(values: Floats) -> Ints:
+@kernel
+def _buckets(values: Floats) -> Array:
     """A float's leading bits, rearranged so that they rise with it."""
-    leading = (values + 0.0).view(np.int64) >> 48  # adding 0.0 turns -0.0 into 0.0
-    return np.where(leading < 0, -1 - (leading & 0x7FFF), leading) + _BUCKETS // 2
+    buckets = np.empty(len(values), np.uint16)
+    for i in range(len(values)):
+        leading = np.float64(values[i] + 0.0).view(np.int64) >> 48  # adding 0.0 turns -0.0 into 0.0
+        buckets[i] = (-1 - (leading & 0x7FFF) if leading < 0 else leading) + _BUCKETS // 2
+    return buckets
 
 
-def _positions(occupied: Ints, buckets: Ints) -> Ints:
-    lookup = np.zeros(_BUCKETS, np.int32)
-    lookup[occupied] = np.arange(len(occupied))
-    return lookup[buckets]
+def _positions(occupied: Ints) -> Ints:
+    """By bucket, its position among the occupied ones."""
+    positions = np.zeros(_BUCKETS, np.uint16)
+    positions[occupied] = np.arange(len(occupied))
+    return positions
+
+
+@kernel
+def _occupied(buckets: Array) -> Bools:
+    occupied = np.zeros(_BUCKETS, np.bool_)
+    for bucket in buckets:
+        occupied[bucket] = True
+    return occupied
+
+
+@kernel
+def _tally(
+    groups: Ints, start: Ints, stop: Ints, buckets: Array, positions: Ints, steps: Ints
+) -> None:
+    for i in range(len(groups)):
+        steps[index(groups[i]), index(start[i]), positions[buckets[i]]] += 1
+        steps[index(groups[i]), index(stop[i]), positions[buckets[i]]] -= 1
+
+
+@kernel
+def _hits(
+    groups: Ints, start: Ints, stop: Ints, buckets: Array, positions: Ints, before: Ints
+) -> Bools:
+    hits = np.empty(len(groups), np.bool_)
+    for i in range(len(groups)):
+        group, at = index(groups[i]), positions[buckets[i]]
+        hits[i] = before[group, index(stop[i]), at] > before[group, index(start[i]), at]
+    return hits
 
 
 @dataclass(frozen=True)
@@ -46,14 +80,10 @@ class Histogram:
     @classmethod
     def of(cls, items: Items) -> "Histogram":
         buckets = _buckets(items.values)
-        occupied = np.flatnonzero(np.bincount(buckets))
-        shape = (items.shape[0], items.shape[1] + 1, len(occupied))
-        base = items.groups * shape[1] * shape[2] + _positions(occupied, buckets)
-        opened, closed = (
-            np.bincount(base + slot * shape[2], minlength=int(np.prod(shape)))
-            for slot in (items.start, items.stop)
-        )
-        return cls(occupied, (opened - closed).reshape(shape).cumsum(axis=1)[:, :-1])
+        occupied = np.flatnonzero(_occupied(buckets))
+        steps = np.zeros((items.shape[0], items.shape[1] + 1, len(occupied)), np.int64)
+        _tally(*items[:3], buckets, _positions(occupied), steps)
+        return cls(occupied, steps.cumsum(axis=1)[:, :-1])
 
     def __add__(self, other: "Histogram") -> "Histogram":
         buckets = np.union1d(self.buckets, other.buckets)
@@ -83,11 +113,12 @@ class Wanted:
         """The items that fall in a needed bucket on one of their days, with ties counted once."""
         before = np.zeros((items.shape[0], items.shape[1] + 1, len(self.buckets)), np.int32)
         before[:, 1:] = self.needed.cumsum(axis=1)
-        bucket = _positions(self.buckets, _buckets(items.values))
-        hit = before[items.groups, items.stop, bucket] > before[items.groups, items.start, bucket]
+        hits = np.flatnonzero(
+            _hits(*items[:3], _buckets(items.values), _positions(self.buckets), before)
+        )
         names = ("group", "start", "stop", "value")
-        frame = pl.DataFrame({name: items[i][hit] for i, name in enumerate(names)})  # type: ignore[index]
-        return [frame.cast({pl.Int64: pl.Int32}).group_by(names).len()]
+        frame = pl.DataFrame([column.take(hits) for column in items[:4]], names, orient="col")
+        return [frame.group_by(names).len()]
 
 
 class Ranked(NamedTuple):
@@ -113,7 +144,7 @@ def ranked(
     sizes = histogram.sizes
     for (group,), rows in pl.concat(picked).partition_by("group", as_dict=True).items():
         _, start, stop, values, weights = (series.to_numpy() for series in rows.sort("value"))
-        bucket = _positions(histogram.buckets, _buckets(values))
+        bucket = _positions(histogram.buckets)[_buckets(np.array(values))]
         for slot in np.flatnonzero(sizes[group]).tolist():
             live = (start <= slot) & (slot < stop) & wanted.needed[group, slot][bucket]
             through = weights[live].cumsum(dtype=np.int64) + passed[group, slot][bucket[live]]

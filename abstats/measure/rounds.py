@@ -108,10 +108,11 @@ def _pool_classes(classes: Moments, job: Job) -> Moments:
     arms, experiment = len(job.arms), job.experiment
     classes = classes.reshape(len(classes.units) // arms, arms, -1).swapaxes(1, 2)
     last = np.minimum(job.days, experiment.end_day) - experiment.first_day
-    running = [classes[0]]
-    for entered in range(1, last[-1] + 1):
-        running.append(running[-1] + classes[entered])
+    running, step = classes[: last[-1] + 1], 1
+    while step <= last[-1]:  # a running total, by doubling
+        running = Moments.concatenate([running[:step], running[step:] + running[:-step]])
+        step *= 2
     since = np.arange(classes.units.shape[1])
     latest = last[:, None] - since
-    stayers = Moments.stack(running)[np.maximum(latest, 0), since].where((latest >= 0)[..., None])
+    stayers = running[np.maximum(latest, 0), since].where((latest >= 0)[..., None])
     return stayers + classes[last[-1] + 1 :]

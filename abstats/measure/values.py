@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abstats.arrays import Floats, Ints
+from abstats.arrays import Array, Floats, Ints
 from abstats.config.calendar import NEVER
 from abstats.config.metrics import Column, Measure, Metric
 from abstats.measure import kernels
 from abstats.measure.accumulate import Spells
 from abstats.measure.cohort import Cohort
-from abstats.measure.jobs import ragged
 from abstats.measure.periods import MODES, PRE, QUARTER, Period, during
+from abstats.measure.ranks import Items
 
 
 class Caps(NamedTuple):
@@ -89,29 +89,22 @@ class Values:
             (rows if metric.type in ("proportion", "funnel") else history[0]) * lateness,
         ]
 
-    def counted_rows(self, metric: Metric, spells: Spells) -> tuple[Ints, Ints, Floats]:
-        """A quantile's finite rows: each one's spell, the first slot that sees it, its value."""
-        column = metric.measures[0].column
-        lower, upper = self._cohort.rows(column.source, during(metric.window))
-        owners, rows = ragged(lower[spells.rows], upper[spells.rows])
-        values = self._shard.values(column)[rows]
-        finite = np.flatnonzero(np.isfinite(values))
-        days = self._shard.events(column.source, "day")[rows[finite]]
-        return owners[finite], self._cohort.slots[days], values[finite]
+    def counted_rows(self, metric: Metric, spells: Spells) -> Items:
+        """A quantile's rows, to be ranked."""
+        rows = kernels.finite_rows(
+            *self._rows_of(metric, spells), spells.start, spells.stop, spells.groups
+        )
+        return Items(*rows, (spells.size, len(self._cohort.days)))
 
     def rows_below(self, metric: Metric, spells: Spells, limits: Floats) -> Floats:
         """[2, spell, slot]: the rows at or below limits[group, slot], and all rows."""
+        return kernels.rows_below(*self._rows_of(metric, spells), spells.groups, limits)
+
+    def _rows_of(self, metric: Metric, spells: Spells) -> tuple[Floats, Array, Ints, Ints, Ints]:
         column = metric.measures[0].column
         lower, upper = self._cohort.rows(column.source, during(metric.window))
-        return kernels.rows_below(
-            self._shard.values(column),
-            self._shard.events(column.source, "day"),
-            self._cohort.slots,
-            lower[spells.rows],
-            upper[spells.rows],
-            spells.groups,
-            limits,
-        )
+        values, days = self._shard.values(column), self._shard.events(column.source, "day")
+        return values, days, self._cohort.slots, lower[spells.rows], upper[spells.rows]
 
     def _running(self, measure: Measure, period: Period, out: Floats) -> None:
         source = measure.column.source

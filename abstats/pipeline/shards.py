@@ -13,8 +13,8 @@ from abstats.errors import TransientError
 from abstats.measure.layout import Layout, OpenShard, arms_of, nfc
 from abstats.measure.rounds import add_up
 from abstats.measure.shards import Clock, ShardBuilder
-from abstats.measure.storage import arrange
 from abstats.plan.stamps import Inputs
+from abstats.plan.storage import arrange
 from abstats.warehouse import extract as reading
 from abstats.warehouse.extract import Events, Extract
 from abstats.warehouse.queries import QUERY_ERRORS, cause

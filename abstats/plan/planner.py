@@ -224,7 +224,7 @@ def _plan_interactions(plan: Plan, partners: Sequence[Inputs], force: bool) -> N
         other
         for other in partners
         if experiment.overlaps(other.experiment) and other.experiment.first_day <= day
-        if not other.fault()
+        if other.experiment.name not in other.survey.experiment_faults
     ]
     if any(other.exposures_purged for other in usable):
         return

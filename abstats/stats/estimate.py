@@ -1,6 +1,6 @@
 """Every statistical column of `results` that one metric's moments decide."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ class Settings:
     fixed_cell: Any = -1  # the cell of the planned day's test, once that day has come
 
     def spread(self, cells: int) -> "Settings":
-        return Settings(*(np.broadcast_to(getattr(self, f.name), cells) for f in fields(self)))
+        return Settings(*(np.full(cells, value) for value in vars(self).values()))
 
 
 def estimate(

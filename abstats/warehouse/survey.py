@@ -13,6 +13,7 @@ from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column
 from abstats.errors import AbstatsError
 from abstats.plan.ledger import NOT_PURGED
+from abstats.plan.storage import arrange
 from abstats.plan.streams import EXPOSURES, Exposures, Stream, column_key, digest
 from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, identifier, render
 from abstats.warehouse.reader import Warehouse
@@ -117,23 +118,24 @@ def survey_source(
     """The source that these columns are from, over `span`, and the columns that cannot be read."""
     name, calendar = columns[0].source, warehouse.project.calendar
     faults: dict[Column, str] = {}
-    sql: dict[Column, str] = {}
     for column in columns:
         try:
-            sql[column] = warehouse.column(column)
+            warehouse.column(column)
         except AbstatsError as error:
             faults[column] = str(error)
-    if not sql:
+    if not (sound := [column for column in columns if column not in faults]):
         return None, faults
     table = warehouse.source(name)
     unit = warehouse.unit(table, unit_type)
 
     def scan(some: list[Column]) -> pl.DataFrame:
+        storage = arrange(some)
         query = render(
             "read/survey_source",
             table=table,
             unit=identifier(table.column(unit, "unit")[0]),
-            columns=[sql[column] for column in some],
+            columns=[warehouse.column(column) for column in storage.stored],
+            places=[storage.places[column] for column in some],
             start=table.midnight(span.start, calendar),
             stop=table.midnight(span.stop, calendar),
             slot=slot(calendar, span.stop),
@@ -142,7 +144,7 @@ def survey_source(
         frame.columns = [*frame.columns[:3], *(column_key(unit, column) for column in some)]
         return frame
 
-    scanned, errors = _isolated(scan, list(sql), lambda column: column)
+    scanned, errors = _isolated(scan, sound, lambda column: column)
     for column, error_text in errors:
         faults[column] = f"metrics.{warehouse.metric_of(column)}: {error_text}"
     if not scanned:

@@ -62,12 +62,19 @@ def test_exit_status_says_how_much_failed(shop):
     assert statuses == [(1, True), (2, True)]
 
 
+def hear_ctrl_c():
+    """A shell starts its background jobs with SIGINT ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_ctrl_c_stops_cleanly(shop):
     command = [sys.executable, "-m", "abstats", "run", "--date", day(1), "--no-prefect"]
     with (
         holding(shop.warehouse, read_only=False),
-        running([*command, "--config", shop.path], stderr=subprocess.PIPE) as process,
+        running(
+            [*command, "--config", shop.path], stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c
+        ) as process,
     ):
         assert "Waiting" in process.stderr.readline()
         process.send_signal(signal.SIGINT)
-        assert (process.wait(), "Traceback" in process.stderr.read()) == (130, False)
+        assert (process.wait(60), "Traceback" in process.stderr.read()) == (130, False)

@@ -1,4 +1,4 @@
-"""Which columns shards store. Metrics that filter one value in many ways store it once."""
+"""Which columns to read. Metrics that filter one value in many ways read it once."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
