@@ -108,8 +108,11 @@ def create(connection: Connection) -> None:
     connection.execute(f"create schema if not exists {_qualified(connection)}")
     _use(connection)
     connection.execute(render("store/create", tables=tables().values(), version=FORMAT_VERSION))
+    # Older clients find a view's tables only with their schema. But where the catalog has the
+    # schema's name, that is ambiguous, and naming the catalog would break when the file is renamed.
+    prefix = "" if _qualified(connection).lower() == '"abstats".abstats' else "abstats."
     for name in _layout()["views"]:
-        connection.execute(f"create view {name} as\n{render(f'views/{name}')}")
+        connection.execute(f"create view {name} as\n{render(f'views/{name}', schema=prefix)}")
     relations = [*tables().values(), *views(connection).values()]
     connection.execute(render("store/comment", relations=relations))
 

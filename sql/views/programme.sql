@@ -1,11 +1,11 @@
--- One row for each metric. No parameters.
+-- One row for each metric. Parameters: schema.
 with arms as (
     select r.*,
         r.significant and (r.effect > 0) = (r.better = 'higher') as won,
         r.significant and (r.effect > 0) <> (r.better = 'higher') as lost,
         r.decision = 'ship' and r.variant = d.variant as was_shipped
-    from latest_results as r
-    join latest_decisions as d on r.experiment = d.experiment
+    from {{ schema }}latest_results as r
+    join {{ schema }}latest_decisions as d on r.experiment = d.experiment
     where r.dimension = 'all' and not r.is_control and r.effect is not null
         and r.state = 'final' and r.decision <> 'invalid'
 )

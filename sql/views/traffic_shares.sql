@@ -1,4 +1,4 @@
--- One row for each arm of each running experiment. No parameters.
+-- One row for each arm of each running experiment. Parameters: schema.
 -- Thompson sampling sends an arm its chance to be best. An arm too small to have one gets an even
 -- share, and the floor, at most an even share, is set aside for every arm first.
 with arms as (
@@ -7,8 +7,8 @@ with arms as (
         count(*) over (partition by r.experiment) as arms,
         count(r.chance_to_be_best) over (partition by r.experiment) as rated,
         sum(r.chance_to_be_best) over (partition by r.experiment) as total
-    from latest_results as r
-    join experiments as e on r.experiment = e.experiment
+    from {{ schema }}latest_results as r
+    join {{ schema }}experiments as e on r.experiment = e.experiment
     where r.dimension = 'all' and r.role = 'primary' and r.state = 'running'
 )
 select experiment, as_of, metric, variant, experiment_label, chance_to_be_best,
