@@ -74,5 +74,9 @@ def print_overview(
             )
     numbers = ["true lift", "lift", "interval", "chance to beat", "CUPED saves"]
     print_table(
-        ["experiment", "as of", "metric", "variant", *numbers, "decision", "checks"], lines, numbers
+        ["experiment", "as of", "metric", "variant", *numbers, "decision", "checks"],
+        lines,
+        numbers,
+        above=["experiment", "as of", "metric", "decision"],
+        below=["checks"],
     )
