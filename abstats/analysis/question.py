@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from numbers import Real
 from typing import get_args
 
 from abstats import limits
@@ -76,12 +78,14 @@ def ask(
         raise AbstatsError(f"alpha is {alpha!r}. It must be above 0 and at most 0.5, as in 0.05.")
     if cuped not in get_args(CupedMode):
         raise AbstatsError(f"cuped: no mode {cuped!r}. {suggest(str(cuped), get_args(CupedMode))}")
+    if split is not None and not hasattr(split, "items"):
+        raise AbstatsError(f"split is {split!r}. Name each share: {{'A': 0.5, 'B': 0.5}}.")
     shares = None if split is None else {label(arm): share for arm, share in split.items()}
     if shares is not None:
         if not 2 <= len(shares) <= limits.VARIANTS:
             raise AbstatsError(f"split needs a share for each of 2 to {limits.VARIANTS} variants.")
         for arm, share in shares.items():
-            if isinstance(share, str) or not 0 < share < math.inf:
+            if not isinstance(share, Real | Decimal) or not 0 < float(share) < math.inf:
                 raise AbstatsError(f"split: {arm!r} has {share!r}. A share is a number above 0.")
     return Question(label(control), shares, listed(lower_is_better), alpha, cuped)
 

@@ -12,6 +12,7 @@ from abstats.analysis.question import Value
 from abstats.errors import AbstatsError
 from abstats.files.for_sql import names_in, read_for_sql
 from abstats.files.frames import Frame, place_of
+from abstats.files.header import refuse_pattern
 from abstats.files.numbers import plain_numbers
 from abstats.files.options import FileOptions
 
@@ -46,6 +47,8 @@ def read_rows(
     labels = [*keys, *dimensions]
     numeric = [value.name for value in wanted if value not in computed]
     _refuse_clashes(labels, numeric, dimensions)
+    for name in labels + numeric:
+        refuse_pattern(name, place)
     if numbered := [name for name in keys if name in numeric]:
         raise AbstatsError(
             f"{numbered[0]!r} is the variant or the unit, so not a metric or covariate."

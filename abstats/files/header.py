@@ -32,6 +32,15 @@ def find_column(name: str, columns: Sequence[str], place: str) -> str:
     return matches[0]
 
 
+def refuse_pattern(name: str, place: str) -> None:
+    """Polars expands such a name in any computation, even on a lone Series."""
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        raise AbstatsError(
+            f"{place}, column {name!r}: a name that is * or runs from ^ to $ would be taken for a"
+            " pattern. Rename the column."
+        )
+
+
 @dataclass(frozen=True)
 class Selection:
     """The columns to read: those that must be there, and a test for the rest."""
@@ -61,6 +70,8 @@ class Selection:
                         f"{place} has two columns named {name!r} (columns {picked[name] + 1} "
                         f"and {position + 1}). Rename one."
                     )
+                if name not in self.text:
+                    refuse_pattern(name, place)
                 picked[name] = position
         if not picked:
             raise AbstatsError(f"{place} has none of the columns needed. {suggest('', known)}")

@@ -42,7 +42,7 @@ def _read_regular(data: bytes) -> pl.DataFrame | None:
         frame = pl.read_ndjson(data, infer_schema_length=None)
     except pl.exceptions.PolarsError:
         return None
-    floats = (column for column in frame if column.dtype.is_float())
+    floats = (column.alias("") for column in frame if column.dtype.is_float())
     return None if any((column.abs() >= 2.0**53).any() for column in floats) else frame
 
 

@@ -202,3 +202,23 @@ def test_bad_input_is_named(options, message):
 def test_bad_counts_are_named(pair, message):
     with pytest.raises(AbstatsError, match=message):
         abstats.analyze_counts({"a": (1, 10), "b": pair})
+
+
+@pytest.mark.parametrize("name", ["*", "^y.*$"])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_column_named_like_a_pattern_is_refused_only_if_used(name, suffix, tmp_path):
+    data = pd.DataFrame({"arm": list("aabb"), "y": [1, 2, 3, 5], name: [0.5, 1.5, 2.5, 3.5]})
+    path = tmp_path / f"test.{suffix}"
+    as_json = data.to_json(orient="records", lines=True)
+    path.write_text(data.to_csv(index=False) if suffix == "csv" else as_json)
+    for source in (data, path):
+        assert analyze(source).results["mean"].to_list() == [1.5, 4]
+        for use in ({"metrics": name}, {"unit": name}, {"where": f'"{name}" > 0'}):
+            with pytest.raises(AbstatsError, match="Rename the column"):
+                analyze(source, **use)
+
+
+@pytest.mark.parametrize("split", [[0.5, 0.5], 0.5, {"a": None, "b": 1}])
+def test_a_malformed_split_gets_a_message(split):
+    with pytest.raises(AbstatsError, match="split"):
+        analyze({"arm": list("aabb"), "y": [1, 2, 3, 5]}, split=split)
