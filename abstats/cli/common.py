@@ -59,11 +59,14 @@ def complain(message: str, prefix: str = "error: ") -> None:
 def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     """A bar in a terminal, and otherwise a plain line for each step forward, on standard error."""
     if not sys.stderr.isatty():
-        yield (
-            lambda done, total: (
-                complain(f"{label}: {done} of {total}", "") if 0 < done < total else None
-            )
-        )
+        told = False
+
+        def tell(done: int, total: int) -> None:
+            nonlocal told
+            if told := told or 0 < done < total:  # work that ends in one step needs no lines
+                complain(f"{label}: {done} of {total}", "")
+
+        yield tell
         return
     from rich.console import Console
     from rich.progress import (

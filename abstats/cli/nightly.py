@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from abstats.pipeline.run import Summary
     from abstats.plan.request import Request
 
+_PLANNED = {"computed": "compute", "kept": "keep", "dropped": "drop", "failed": "fail"}
+
 Experiments = Annotated[
     list[str] | None,
     typer.Option("--experiment", metavar="NAME", help="Only this experiment. May be repeated."),
@@ -180,6 +182,8 @@ def _print_summary(summary: "Summary", dry_run: bool) -> None:
     lines = work_lines(summary.work)
     if not dry_run:
         lines = [line for line in lines if line[3] != "computed"]
+    else:
+        lines = [(*line[:3], _PLANNED.get(line[3], line[3]), line[4]) for line in lines]
     if lines:
         print_table(["experiment", "days", "what", "outcome", "reason"], lines)
     say(headline(summary, planned=dry_run))

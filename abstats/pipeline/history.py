@@ -1,10 +1,12 @@
 """Past experiments' final lifts, from which each later experiment's prior is learnt."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from abstats.arrays import Floats
 from abstats.config.calendar import to_date
 from abstats.config.experiments import NO_END, Experiment
 from abstats.config.keys import NormalPrior
@@ -24,6 +26,7 @@ class History:
             orient="row",
         )
         self._lifts = lifts.join(self._last_days, on=DAY_KEY, how="semi")
+        self._known: dict[tuple[str, ...], dict[str, _Lifts]] = {}  # by ancestors and metric
 
     def ancestors(self, experiment: Experiment) -> list[str]:
         """Those that were final before it began; none, if they are too few to learn from."""
@@ -44,29 +47,45 @@ class History:
         )
         kept = self._lifts.join(final, on="experiment", how="anti")
         self._lifts = pl.concat([kept, fresh.select(kept.columns)])
+        self._known = {}
 
     def fingerprint(self, experiment: Experiment) -> int:
-        # Single precision, so that recomputing a lift to other last digits changes nothing.
-        lifts = [
-            (metric, np.sort(rows.select("lift", "lift_se").to_numpy().astype(np.float32), axis=0))
-            for metric, rows in self._evidence(experiment)
-        ]
-        return int(digest([(m, a.tobytes().hex()) for m, a in lifts]), 16) if lifts else 0
+        found = [(metric, lifts.fingerprint) for metric, lifts in self._evidence(experiment)]
+        return int(digest(found), 16) if found else 0
 
     def priors(self, experiment: Experiment) -> dict[str, Prior]:
         """By metric. One that is absent has a flat prior."""
         if isinstance(prior := experiment.keys.lift_prior, NormalPrior):
             return dict.fromkeys(experiment.metrics, shrinkage.fixed_prior(prior.mean, prior.sd))
-        weight = (1 / pl.len().over("experiment")).alias("weight")
-        return {
-            metric: shrinkage.learnt_prior(*rows.select("lift", "lift_se", weight).to_numpy().T)
-            for metric, rows in self._evidence(experiment)
-        }
+        return {metric: lifts.prior for metric, lifts in self._evidence(experiment)}
 
-    def _evidence(self, experiment: Experiment) -> Iterable[tuple[str, pl.DataFrame]]:
-        if ancestors := self.ancestors(experiment):
-            past = self._lifts.filter(pl.col("experiment").is_in(ancestors))
-            for (metric,), rows in sorted(past.partition_by("metric", as_dict=True).items()):
-                enough = rows["experiment"].n_unique() >= FEWEST_EXPERIMENTS
-                if enough and metric in experiment.metrics:
-                    yield metric, rows
+    def _evidence(self, experiment: Experiment) -> list[tuple[str, "_Lifts"]]:
+        ancestors = tuple(self.ancestors(experiment))
+        if ancestors and ancestors not in self._known:
+            past = self._lifts.filter(pl.col("experiment").is_in(ancestors)).sort(
+                "metric", "experiment", "lift"
+            )
+            past = past.with_columns(weight=1 / pl.len().over("metric", "experiment"))
+            numbers = past.select("lift", "lift_se", "weight").to_numpy()
+            metrics, starts = np.unique(past["metric"].to_numpy(), return_index=True)
+            self._known[ancestors] = {
+                metric: _Lifts(rows)
+                for metric, rows in zip(metrics, np.split(numbers, starts)[1:], strict=True)
+                if round(rows[:, 2].sum()) >= FEWEST_EXPERIMENTS
+            }
+        known = self._known.get(ancestors, {})
+        return [(metric, lifts) for metric, lifts in known.items() if metric in experiment.metrics]
+
+
+@dataclass(frozen=True)
+class _Lifts:
+    rows: Floats  # lift, its standard error, and a weight that sums to 1 in each experiment
+
+    @cached_property
+    def fingerprint(self) -> str:
+        # Single precision, so that recomputing a lift to other last digits changes nothing.
+        return digest(self.rows.astype(np.float32).tobytes().hex())
+
+    @cached_property
+    def prior(self) -> Prior:
+        return shrinkage.learnt_prior(*self.rows.T)

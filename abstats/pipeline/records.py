@@ -16,6 +16,7 @@ from abstats.plan.stamps import BLANK, INTERACTIONS, VERDICT, metric_part
 from abstats.warehouse import schema
 
 Row = dict[str, Any]
+_EXPIRED_RETRY_DAYS = 30  # what looks like a purge may be a failed load, which gets mended
 
 
 def work_rows(plan: Plan) -> Iterator[Row]:
@@ -72,10 +73,12 @@ def experiment_row(plan: Plan, day: int, stored: Row | None) -> Row:
     experiment = plan.experiment
     days = range(experiment.first_day, min(day, experiment.last_day) + 1)
     complete = plan.wanted == days and not any(task.outcome == "failed" for task in plan.tasks)
+    if day <= experiment.final_day + _EXPIRED_RETRY_DAYS:
+        complete = complete and not plan.has_expired_days
     if stored and to_day(stored["state_as_of"]) > day:  # looking at an old day undoes nothing
         day = to_day(stored["state_as_of"])
         complete = stored["complete"] and not plan.stale
-    return {
+    row = {
         "experiment": experiment.name,
         "state": experiment.state(day),
         "state_as_of": day,
@@ -87,6 +90,11 @@ def experiment_row(plan: Plan, day: int, stored: Row | None) -> Row:
         "alpha": experiment.keys.alpha,
         "definition": json.dumps(definitions.experiment_definition(experiment), ensure_ascii=False),
     } | _labels(experiment)
+    outcomes = {task.outcome for task in plan.tasks if task.metric}
+    if stored and "kept" in outcomes and "computed" not in outcomes:
+        # The rows still stand as they were defined before their sources were purged.
+        row |= {key: stored[key] for key in ("control", "alpha", "definition")}
+    return row
 
 
 def relabelled(project: Project, stored: pl.DataFrame) -> pl.DataFrame:

@@ -205,9 +205,10 @@ class Run:
     def _record_failure(self, reason: str) -> None:
         """Leave a trace in `runs`, if results are there already and can be written."""
         with contextlib.suppress(AbstatsError, OSError):
-            if self._store.read("runs").height:
+            store = Store(self.project, patient=False)
+            if store.read("runs").height:
                 changes = self._journal.record_run(Changes(), "failed", reason)
-                self._store.publish(changes, wait=False)
+                store.publish(changes, wait=False)
 
     def _write_report(self) -> None:
         from abstats.report.site import write_report

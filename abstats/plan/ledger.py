@@ -13,6 +13,7 @@ from abstats.plan.streams import EXPOSURES, Stream
 
 NOT_PURGED = -(2**30)
 _LEFT_BEHIND = 0.1  # a purge may spare this share of the rows, such as those on legal hold
+_TELLING_ROWS = 20  # so many rows are not absent by chance
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,17 @@ class Ledger:
         seen = _records(stream)
         known = self._known(stream)
         expected = [record for record in known if record.day in stream.span]
-        lost = _lost_at_old_end(expected, seen)
+        if all(record.origin == stream.origin for record in expected):
+            lost = _lost_at_old_end(expected, seen, first_day)
+        else:
+            lost = _emptied_at_old_end(expected, seen)
         vanished = len(lost) == len(expected) and any(r.day >= first_day for r in lost)
         if lost and not vanished and not lost[-1].purged:
             older = sum(record.rows for record in known if record.day <= lost[-1].day)
             if rows_before(lost[0].day) > _LEFT_BEHIND * older:
                 lost = [record for record in lost if record.purged]  # older rows stand
         outside = {record.day: record for record in known if record.day not in stream.span}
-        purged = {record.day: replace(record, purged=True) for record in lost}
+        purged = {record.day: replace(record, origin=stream.origin, purged=True) for record in lost}
         key = stream.source, stream.experiment
         self._now[key] = outside | seen | purged
         self._purged[key] = _last_purged(self._now[key])
@@ -127,13 +131,18 @@ def _records(stream: Stream) -> dict[int, Record]:
     }
 
 
-def _lost_at_old_end(expected: list[Record], seen: dict[int, Record]) -> list[Record]:
+def _lost_at_old_end(
+    expected: list[Record], seen: dict[int, Record], first_day: int
+) -> list[Record]:
     """The oldest days that have lost their rows, with the day on which the cut fell."""
     count = had = has = missing = 0
     for position, record in enumerate(expected):
-        left = seen[record.day].rows if record.day in seen else 0
+        now = seen.get(record.day)
+        left = now.rows if now else 0
         had, has = had + record.rows, has + left
-        if has <= _LEFT_BEHIND * had and left <= _LEFT_BEHIND * record.rows:
+        # Removing duplicates can take most of a day's rows, but leaves both of its ends.
+        whole = now and (now.first_time, now.last_time) == (record.first_time, record.last_time)
+        if has <= _LEFT_BEHIND * had and left <= _LEFT_BEHIND * record.rows and not whole:
             count, missing = position + 1, had - has
     if count < len(expected) and (now := seen.get(expected[count].day)):
         cut = expected[count]
@@ -142,6 +151,23 @@ def _lost_at_old_end(expected: list[Record], seen: dict[int, Record]) -> list[Re
             count, missing = count + 1, missing + cut.rows - now.rows
     if not count:
         return []
-    # Deleting a stray early row, such as a tester's, is a correction.
+    # Deleting a stray row or two is a correction, as is deleting testers' rows before the start.
     usual = median(record.rows for record in expected)
-    return expected[:count] if missing >= min(usual / 2, max(10, usual / 50)) else []
+    stray = max(10, usual / 50) if expected[count - 1].day < first_day else 3
+    return expected[:count] if missing >= min(usual / 2, stray) else []
+
+
+def _emptied_at_old_end(expected: list[Record], seen: dict[int, Record]) -> list[Record]:
+    """The same after the query or the clock was edited, when counts cannot be compared.
+
+    Only days with no rows at all count, and more of them than a shifted clock or chance explains.
+    """
+    count = next(
+        (i for i, r in enumerate(expected) if r.day in seen and not r.purged), len(expected)
+    )
+    rest = expected[count:]
+    rate = sum(seen[r.day].rows for r in rest if r.day in seen) / max(len(rest), 1)
+    if not rest or (count - 1) * rate >= _TELLING_ROWS:
+        return expected[:count] if any(r.day not in seen for r in expected[:count]) else []
+    purged = [record for record in expected if record.purged]
+    return purged if any(record.day not in seen for record in purged) else []

@@ -96,6 +96,14 @@ class Plan:
     def has_work(self) -> bool:
         return bool(self.touched or self.drop_days)
 
+    @property
+    def has_expired_days(self) -> bool:
+        """Whether some wanted day is left without numbers because of a purge."""
+        inputs = self.inputs
+        metrics = (m for m in self.experiment.metrics.values() if not inputs.fault(m))
+        parts = [metric_part(metric.name) for metric in metrics if inputs.purged(metric)]
+        return not all(self.stored.has_good(part, day) for part in parts for day in self.wanted)
+
     @cached_property
     def is_irreplaceable(self) -> bool:
         """Whether some stored day might not be computable again."""
@@ -143,7 +151,7 @@ def _plan_metric(plan: Plan, metric: Metric, force: bool) -> None:
         reason = f"{table} no longer holds the oldest days that this needs"
         for day in plan.wanted:
             if plan.stored.has_good(part, day):
-                why[day] = "kept", reason
+                why[day] = "kept", f"{reason}, so these stand as they were computed"
             elif (part, day) not in parts or parts[part, day].status != "source_expired":
                 why[day] = "source_expired", reason
     else:

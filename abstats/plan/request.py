@@ -55,9 +55,9 @@ class Request:
             return False
         if self.command == "backfill" or self.experiments or self.day < experiment.final_day:
             return True
-        if experiment.name in closed:
-            return not closed[experiment.name]
-        return last_run is None or experiment.final_day > last_run
+        if last_run is not None and experiment.final_day > last_run:
+            return True
+        return not closed.get(experiment.name, last_run is not None)
 
 
 def batches(experiments: Sequence[Experiment], day: int) -> Iterator[list[Experiment]]:

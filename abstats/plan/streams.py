@@ -31,7 +31,7 @@ class Stream:
 
     source: str
     experiment: str | None
-    origin: str  # a fingerprint of the table, query or file name
+    origin: str  # a fingerprint of the table, query or file name, and of how its days are cut
     span: range  # the days that were looked at
     daily: bool
     days: Ints

@@ -162,7 +162,9 @@ def with_registry(project: Project) -> Project:
         message = "registry.sql: every row needs a name, in a column called experiment."
         raise ConfigError(message).in_file(project.path)
 
-    rows = frame.iter_rows(named=True)
+    # Flag tables mark an open end with 'infinity' or the year 9999.
+    moments = pl.selectors.date() | pl.selectors.datetime()
+    rows = frame.with_columns(pl.when(moments.dt.year() < 9999).then(moments)).iter_rows(named=True)
     return project.with_registry(
         {key: _decoded(key, value) for key, value in row.items() if value is not None}
         for row in rows

@@ -35,10 +35,10 @@ _GRACE = 2  # seconds: long enough for another abstats to finish publishing
 class Store:
     """The result tables. Changes that a lock keeps out wait on disk, and reads include them."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, patient: bool = True) -> None:
         self.path = project.results
         self._is_warehouse = self.path == project.warehouse
-        self._wait = project.keys.lock_wait_seconds
+        self._wait = project.keys.lock_wait_seconds if patient else 0
         self._folder = self.path.with_name(f".{self.path.name}.abstats")
         self._pending = self._folder / f"pending-{schema.FORMAT_VERSION}"
         self._scratch: tempfile.TemporaryDirectory[str] | None = None  # holds the mirror

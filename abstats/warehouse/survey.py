@@ -103,7 +103,15 @@ def survey_exposures(
             daily = _by_day(timed, table, project.calendar, ["incomplete", "fingerprint"])
             span = range(NOT_PURGED, day + 1)
             found[name] = Exposures(
-                stream=_stream(EXPOSURES, name, table, span, daily, {EXPOSURES: "fingerprint"}),
+                stream=_stream(
+                    EXPOSURES,
+                    name,
+                    table,
+                    project.calendar,
+                    span,
+                    daily,
+                    {EXPOSURES: "fingerprint"},
+                ),
                 variants=variants,
                 incomplete=daily["incomplete"],
                 untimed=int(rows["rows"].sum()) - int(timed["rows"].sum()),
@@ -153,7 +161,7 @@ def survey_source(
     for _, frame in scanned:
         daily |= _by_day(frame, table, calendar, frame.columns[3:])
     keys = [key for _, frame in scanned for key in frame.columns[3:]]
-    return _stream(name, None, table, span, daily, {key: key for key in keys}), faults
+    return _stream(name, None, table, calendar, span, daily, {key: key for key in keys}), faults
 
 
 def rows_before(warehouse: Warehouse, stream: Stream, day: int) -> int:
@@ -196,13 +204,17 @@ def _stream(
     source: str,
     experiment: str | None,
     table: Table,
+    calendar: Calendar,
     span: range,
     daily: Mapping[str, Any],
     fingerprints: Mapping[str, str],
 ) -> Stream:
     days, rows, first, last = (daily[name] for name in ("day", "rows", "first", "last"))
     sums = {key: daily[name] for key, name in fingerprints.items()}
-    origin = digest(table.keys.origin, experiment is None)
+    keys = table.keys
+    origin = digest(
+        keys.origin, experiment is None, keys.time, keys.timezone, table.daily, calendar
+    )
     return Stream(source, experiment, origin, span, table.daily, days, rows, first, last, sums)
 
 

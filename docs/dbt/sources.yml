@@ -984,7 +984,7 @@ sources:
             description: "For exposures, whose they are. NULL for a source."
           - name: origin
             data_type: varchar
-            description: "Fingerprint of the table name, query or path."
+            description: "Fingerprint of the table name, query or path, and of how its days are cut."
           - name: day
             data_type: date
             description: "The day of the rows."

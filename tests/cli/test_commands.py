@@ -44,7 +44,7 @@ def test_a_mistake_gets_a_hint_and_status_2(arguments, hint):
 
 def test_plan_run_and_show(shop):
     planned = shop.cli("run", "--date", day(7), "--dry-run").stdout
-    assert "2026-03-01 to 2026-03-08  revenue  computed  missing" in planned
+    assert "2026-03-01 to 2026-03-08  revenue  compute  missing" in planned
     assert "prefect" not in imported("run", "--date", day(7), "--no-prefect", "--config", shop.path)
     shown = cli("show", "test", env=os.environ | {"ABSTATS_CONFIG": str(shop.path)}).stdout
     assert "test, as of 2026-03-08: ship b" in shown

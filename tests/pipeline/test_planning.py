@@ -195,3 +195,19 @@ def test_bad_requests_name_the_cause(shop):
         shop.run(30_000)
     with pytest.raises(AbstatsError, match="is after the last"):
         shop.backfill(1, from_date=day(2))
+
+
+@pytest.mark.parametrize("end", ["'infinity'::date", "date '9999-12-31'", "'infinity'::timestamp"])
+def test_a_registrys_endless_end_date_means_still_running(shop, end):
+    sql = f"select 'test' as experiment, date '2026-03-01' as start_date, {end} as end_date"
+    shop.config |= {"registry": {"sql": sql}, "experiments": {}}
+    shop.run(1)
+    assert shop.table("experiments").select("end_date", "state").rows() == [(None, "running")]
+
+
+def test_a_final_experiment_whose_end_is_moved_later_is_taken_again(shop):
+    shop.config["experiments"]["test"]["end_date"] = day(1)
+    shop.run(5)
+    shop.config["experiments"]["test"]["end_date"] = day(4)
+    shop.run(12)
+    assert shop.decision()["as_of"] == day(4)

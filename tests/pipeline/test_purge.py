@@ -97,3 +97,64 @@ def test_other_deletions_are_corrections(shop, table, rows):
     shop.sql(f"delete from {table} where {rows}")
     assert set(shop.run(4).work["status"]) == {"computed"}
     assert not history(shop)["mean"].equals(before["mean"])
+
+
+def test_a_purge_whose_first_cut_takes_only_a_few_rows_loses_nothing(shop):
+    before = history(shop)
+    shop.sql('delete from exposures where "at" in (select "at" from exposures order by 1 limit 4)')
+    shop.run(5)
+    assert history(shop).equals(before)
+
+
+def narrow_the_query(shop):
+    shop.config["sources"]["orders"] |= {"table": None, "sql": "from orders where amount > 42"}
+
+
+def correct_the_sources_zone(shop):
+    shop.config["sources"]["orders"]["timezone"] = "America/Los_Angeles"
+
+
+def cut_days_elsewhere(shop):
+    shop.config["timezone"] = "Asia/Seoul"
+
+
+def remove_duplicates(shop):
+    shop.sql("insert into orders select orders.* from orders, range(15)")
+    shop.run(4)
+    shop.sql("create or replace table orders as select distinct * from orders")
+
+
+@pytest.mark.parametrize(
+    "edit", [narrow_the_query, correct_the_sources_zone, cut_days_elsewhere, remove_duplicates]
+)
+def test_edits_that_thin_or_shift_the_oldest_days_are_no_purge(shop, edit):
+    shop.config["defaults"]["pre_period_days"] = 35  # so that the source's first day is needed
+    shop.run(4)
+    edit(shop)
+    assert set(shop.run(5).work["status"]) == {"computed"}
+
+
+def test_a_purge_is_noticed_although_the_query_was_edited_too(shop):
+    before = history(shop)
+    shop.sql('delete from orders where "at" < ?', at(-10))
+    narrow_the_query(shop)
+    shop.run(5)
+    assert history(shop).equals(before)
+
+
+def test_a_failed_load_on_the_night_that_an_experiment_turns_final_is_made_good(shop):
+    shop.config["experiments"]["test"]["end_date"] = day(5)
+    shop.sql("delete from orders")
+    shop.run(9)
+    shop.run(10)
+    assert shop.arms()["b"]["status"] == "source_expired"
+    shop.sql("insert into orders from visits")
+    shop.run(11)
+    assert shop.arms()["b"]["status"] == "ok"
+
+
+def test_kept_rows_keep_the_definition_that_they_were_computed_under(shop):
+    shop.sql("delete from exposures")
+    shop.config["defaults"]["control"] = "b"
+    shop.run(4)
+    assert shop.table("experiments")["control"].item() == "a"
