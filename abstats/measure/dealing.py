@@ -30,9 +30,10 @@ class Hands:
         width = sum(column.itemsize for column in first.values())
         wanted = min(int(expected / shards * 1.04) + 20_000, expected + 1)
         # Pages that are never written to cost nothing, so the slack needs no budget.
-        allowed = max(spill.free, least)
-        self._fitted = expected * width <= allowed
-        self._room = wanted if self._fitted else max(allowed // (width * shards), 16)
+        self._fitted = expected * width <= max(spill.free, least)
+        self._room = wanted if self._fitted else max(least // (width * shards), 16)
+        self._reserved = expected * width * self._fitted
+        spill.free -= self._reserved
         self._buffers = {
             name: np.empty((shards, self._room), np.float32 if c.dtype == np.float64 else c.dtype)
             for name, c in first.items()
@@ -40,7 +41,7 @@ class Hands:
         self.columns = list(first)
         self._filled = np.zeros(shards, np.int64)
         self._written: list[list[dict[str, Kept]]] = [[] for _ in range(shards)]
-        self._spill = spill
+        self._spill, self._overflow = spill, Spill(0)
         # One batch is dealt while the next is fetched.
         dealing = pool.submit(self._deal, first)
         for batch in batches:
@@ -66,11 +67,11 @@ class Hands:
         place[:] = values
         return place
 
-    def retain(self, names: Iterable[str]) -> None:
-        """Count the buffers that `put_back` will fill against the budget."""
-        if self._fitted:
-            width = sum(self._buffers[name].itemsize for name in names)
-            self._spill.free -= width * int(self._filled.sum())
+    def close(self, kept: Iterable[str] = ()) -> None:
+        """Free the unsorted rows, and the budget of all but the columns that were put back."""
+        width = sum(self._buffers[name].itemsize for name in kept) * self._fitted
+        self._spill.free += self._reserved - width * int(self._filled.sum())
+        self._overflow.close()
 
     def _held(self, shard: int) -> Rows:
         return {
@@ -105,5 +106,5 @@ class Hands:
             batch = {name: values[len(places) :] for name, values in batch.items()}
             for shard in np.flatnonzero(self._filled == self._room).tolist():
                 rows = self._held(shard).items()
-                self._written[shard].append({name: self._spill.write(v) for name, v in rows})
+                self._written[shard].append({name: self._overflow.write(v) for name, v in rows})
                 self._filled[shard] = 0

@@ -75,7 +75,7 @@ class ShardBuilder:
     def __init__(self, count: int, clock: Clock, budget: int, pool: Executor) -> None:
         self.shards = [Shard() for _ in range(count)]
         self._clock, self._spill, self._pool = clock, Spill(budget), pool
-        self._least = budget // 4
+        self._least = budget // 8
 
     def add_exposures(
         self,
@@ -102,10 +102,10 @@ class ShardBuilder:
             self.shards[shard].tables["entries"] = self._spill.keep_all(entries)
 
         list(self._pool.map(build, range(len(self.shards))))
+        hands.close()
 
     def add_events(self, source: str, batches: Iterable[Rows], expected: int, daily: bool) -> None:
         hands = Hands(batches, expected, len(self.shards), self._spill, self._least, self._pool)
-        hands.retain(name for name in hands.columns if name != "key")
         midnights = self._clock.midnights(daily)
 
         def build(shard: int) -> None:
@@ -129,6 +129,7 @@ class ShardBuilder:
             self.shards[shard].tables[source_table(source)] = kept
 
         list(self._pool.map(build, range(len(self.shards))))
+        hands.close(name for name in hands.columns if name != "key")
 
     def _entries(self, rows: Rows, units: Ints, count: int, dates: Ints, daily: bool) -> Rows:
         times = rows.pop("time")

@@ -29,6 +29,10 @@ class Spill:
     def keep_all(self, arrays: Mapping[str, Array]) -> dict[str, "Kept"]:
         return {name: self.keep(array) for name, array in arrays.items()}
 
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
     def write(self, array: Array) -> "Kept":
         if not len(array):
             return array.copy()
