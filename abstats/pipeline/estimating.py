@@ -16,9 +16,9 @@ from abstats.pipeline.settings import settings, with_context
 from abstats.plan.planner import Plan
 from abstats.plan.stamps import metric_part
 from abstats.segments import ALL
-from abstats.stats import checks
+from abstats.stats import DAY_KEY, checks
 from abstats.stats.bins import Binner
-from abstats.stats.corrections import DAY_KEY, correct_tests, heterogeneity
+from abstats.stats.corrections import correct_tests, heterogeneity
 from abstats.stats.table import Block, tabulate
 from abstats.warehouse import schema
 

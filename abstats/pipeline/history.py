@@ -12,8 +12,7 @@ from abstats.config.experiments import NO_END, Experiment
 from abstats.config.keys import NormalPrior
 from abstats.config.project import Project
 from abstats.plan.streams import digest
-from abstats.stats import shrinkage
-from abstats.stats.corrections import DAY_KEY
+from abstats.stats import DAY_KEY, shrinkage
 from abstats.stats.shrinkage import FEWEST_EXPERIMENTS, Prior
 
 

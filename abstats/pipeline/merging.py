@@ -8,8 +8,8 @@ from abstats.measure.layout import arms_of
 from abstats.pipeline.checking import EXPOSURES_SUBJECT
 from abstats.plan.planner import Plan
 from abstats.plan.stamps import metric_part
+from abstats.stats import DAY_KEY
 from abstats.stats.checks import BALANCE
-from abstats.stats.corrections import DAY_KEY
 from abstats.warehouse import schema
 
 METRIC_TABLES = ("results", "days_since_exposure", "cuped_bins")

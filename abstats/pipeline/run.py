@@ -228,6 +228,7 @@ def _load_engine() -> None:
     """Numba and SciPy take a second to load, which can pass while DuckDB surveys."""
     import_module("abstats.measure.kernels").scramble(np.zeros(1, np.int64))
     import_module("abstats.pipeline.assembly")
+    import_module("abstats.report.site")
 
 
 def _chunks(plans: list[Plan], dimensions: int) -> Iterator[list[Plan]]:

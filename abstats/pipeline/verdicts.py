@@ -9,8 +9,7 @@ import polars as pl
 from abstats.config.experiments import NO_END, Experiment
 from abstats.pipeline.history import History
 from abstats.pipeline.settings import elapsed, rule, with_context
-from abstats.stats import checks, corrections
-from abstats.stats.corrections import DAY_KEY
+from abstats.stats import DAY_KEY, checks, corrections
 from abstats.stats.decide import decide
 from abstats.stats.shrinkage import shrink
 from abstats.warehouse import schema

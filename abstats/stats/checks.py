@@ -9,9 +9,8 @@ from scipy import special
 
 from abstats.arrays import Floats, Ints
 from abstats.config.calendar import to_date
-from abstats.stats import allocation
+from abstats.stats import DAY_KEY, allocation
 from abstats.stats.allocation import THRESHOLD
-from abstats.stats.corrections import DAY_KEY
 from abstats.stats.unit_counts import UnitCounts
 
 BALANCE = "pre_period_balance"

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import polars as pl
 from scipy import special
 
+from abstats.stats import DAY_KEY
 from abstats.stats.sequential import mixture_p_value
-
-DAY_KEY = ["experiment", "as_of"]
 
 
 def correct(rows: pl.DataFrame, family: Sequence[pl.Expr | str], holm: pl.Expr) -> pl.DataFrame:

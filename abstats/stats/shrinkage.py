@@ -8,7 +8,7 @@ integrated over rather than estimated. A normal would shrink a rare large lift f
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use, and planning needs none
 
 from abstats.arrays import Floats
 
@@ -36,17 +36,17 @@ def learnt_prior(lift: Floats, se: Floats, weight: Floats) -> Prior:
     on_log_scale = np.log(_SCALES) - np.log1p((_SCALES / _TYPICAL_LIFT) ** 2)
     # [tails, the t's scale, component]: a t is a normal whose precision is chi-square.
     ratio = _SCALES[:, None] / _SCALES
-    shares = special.softmax(_TAILS[:, None, None] * (np.log(ratio) - ratio**2 / 2), axis=2)
-    evidence = special.softmax(_log_evidence(lift, se, _SCALES), axis=1)
+    shares = scipy.special.softmax(_TAILS[:, None, None] * (np.log(ratio) - ratio**2 / 2), axis=2)
+    evidence = scipy.special.softmax(_log_evidence(lift, se, _SCALES), axis=1)
     fit = np.log(np.maximum(shares @ evidence.T, _TINY)) @ weight
-    weights = np.tensordot(special.softmax(on_log_scale + fit), shares)
+    weights = np.tensordot(scipy.special.softmax(on_log_scale + fit), shares)
     return Prior(0.0, _SCALES, np.log(np.maximum(weights, _TINY)))
 
 
 def shrink(lift: Floats, se: Floats, prior: Prior | None, alpha: float) -> Floats:
     """[3, row]: the posterior's mean and its equal-tailed interval. No prior means a flat one."""
     if prior is None:
-        return lift + np.array([0, 1, -1])[:, None] * special.ndtri(alpha / 2) * se
+        return lift + np.array([0, 1, -1])[:, None] * scipy.special.ndtri(alpha / 2) * se
     out = np.full((3, len(lift)), np.nan)
     usable = np.flatnonzero(np.isfinite(lift) & (se > 0))
     for rows in np.array_split(usable, len(usable) // _ROWS + 1):
@@ -60,7 +60,9 @@ def _log_evidence(lift: Floats, se: Floats, scales: Floats) -> Floats:
 
 
 def _posterior(lift: Floats, se: Floats, prior: Prior, alpha: float) -> Floats:
-    weights = special.softmax(prior.log_weights + _log_evidence(lift, se, prior.scales), axis=1)
+    weights = scipy.special.softmax(
+        prior.log_weights + _log_evidence(lift, se, prior.scales), axis=1
+    )
     live = (weights > 1e-12).any(axis=0)
     weights, scales = weights[:, live], prior.scales[live]
     kept = scales**2 / (scales**2 + se[:, None] ** 2)
@@ -71,12 +73,12 @@ def _posterior(lift: Floats, se: Floats, prior: Prior, alpha: float) -> Floats:
     for share in (alpha / 2, 1 - alpha / 2):
         # Newton's method from the normal approximation, kept inside a shrinking bracket.
         low, high = (mean + sign * spread / np.sqrt(alpha / 2) for sign in (-1, 1))  # Chebyshev
-        at = mean + special.ndtri(share) * spread
+        at = mean + scipy.special.ndtri(share) * spread
         rows = np.arange(len(at))  # those still moving
         for _ in range(60):
             now, own = at[rows], weights[rows]
             z = (now[:, None] - means[rows]) / sds[rows]
-            excess = (own * special.ndtr(z)).sum(axis=1) - share
+            excess = (own * scipy.special.ndtr(z)).sum(axis=1) - share
             low, high = np.where(excess < 0, now, low), np.where(excess > 0, now, high)
             density = (own * np.exp(-(z**2) / 2) / sds[rows]).sum(axis=1) / np.sqrt(2 * np.pi)
             step = now - excess / np.maximum(density, _TINY)
