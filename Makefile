@@ -1,6 +1,6 @@
 PYTHON ?= python3
 # The peer in the benchmark, tea-tasting, needs Python 3.12 or later.
-PEER_PYTHON ?= >=3.12
+PEER_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.1[2-9].*/bin/python) >=3.12)
 BIN := .venv/bin
 UV := .tools/bin/uv
 
