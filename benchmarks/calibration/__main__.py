@@ -227,12 +227,12 @@ def ramps(_, folder):
     sticky, moving = (partial(strata.ramp, sticky=value) for value in (True, False))
     cases = [
         ("sticky ramp", sticky, 0.0, 500),
-        ("sticky ramp", sticky, 0.2, 250),
+        ("sticky ramp", sticky, 0.2, 500),
         ("its last phase alone", partial(sticky, last_phase_alone=True), 0.2, 250),
-        ("ramp that moves units", moving, 0.0, 250),
-        ("ramp that moves units", moving, 0.2, 250),
-        ("bandit", strata.bandit, 0.0, 500),
-        ("bandit", strata.bandit, 0.2, 60),
+        ("ramp that moves units", moving, 0.0, 500),
+        ("ramp that moves units", moving, 0.2, 750),
+        ("bandit", strata.bandit, 0.0, 250),
+        ("bandit", strata.bandit, 0.2, 250),
     ]
     rows = (
         [name, lift, runs, *strata.figures(design, folder / f"{name} {lift}", runs, 9_000, lift)]
@@ -288,13 +288,14 @@ def aa(cdnow, folder):
 
 
 def clustered(_, folder):
-    found = {
-        name: clusters.calibration(folder / f"clusters{at}", design, 400)
-        for at, (name, design) in enumerate(clusters.DESIGNS.items())
-    }
-    figures = [*clusters.METRICS, *(k for k in found["5 v 5 cities"] if k not in clusters.METRICS)]
-    rows = ((figure, *(own[figure] for own in found.values())) for figure in figures)
-    table("Clusters and switchbacks", ["", *found], rows)
+    found = [
+        clusters.calibration(folder / f"clusters{at}", design, runs, 400)
+        for at, (design, runs) in enumerate(
+            zip(clusters.DESIGNS.values(), (2000, 2000, 800, 800), strict=True)
+        )
+    ]
+    rows = ((name, *("{:.2%} ± {:.2%}".format(*own[name]) for own in found)) for name in found[0])
+    table("Clusters and switchbacks", ["", *clusters.DESIGNS], rows)
 
 
 def main():

@@ -9,19 +9,21 @@ from benchmarks.calibration.runs import ALPHA
 from tests.kit import EXPOSURES, REVENUE, START, Shop, day, times
 
 DAYS, LIFT = 14, 0.2
+_BATCH = 100  # experiments in a warehouse
 METRICS = {
     "revenue": REVENUE,
     "bought": {"type": "proportion", "source": "orders"},
     "order_value": {"type": "ratio", "numerator": "revenue", "denominator": "orders"},
     "median_order": REVENUE | {"type": "quantile", "quantile": 0.5},
 }
+_FURTHER = {"orders": {"type": "mean", "source": "orders"}, "lifted": REVENUE | {"value": "lifted"}}
 
 
-def cities(folder, experiments, per_arm, lift=0.0, users=150, seed=0, metrics=("revenue",), **keys):
+def cities(folder, experiments, per_arm, users=150, seed=0, metrics=("revenue",), **keys):
     """Cities of lognormal sizes (sigma 1), around so many users, who arrive over the first week.
 
     Cities differ in how often and how much they buy by 25% for good, and by 10% from one fortnight
-    to the next. Treatment raises each order's amount.
+    to the next. Treatment does nothing to `amount`, and raises `lifted`.
     """
     rng, count = np.random.default_rng(seed), experiments * 2 * per_arm
     city = np.repeat(np.arange(count), np.ceil(users * rng.lognormal(-0.5, 1, count)).astype(int))
@@ -31,20 +33,17 @@ def cities(folder, experiments, per_arm, lift=0.0, users=150, seed=0, metrics=("
     user, after = np.divmod(np.repeat(np.arange(rates.size), rng.poisson(rates).ravel()), 2)
     when = (rng.random(len(user)) + after - 1) * DAYS
     amount = rng.lognormal(3, 1, len(user)) * levels[1, city[user], after]
-    amount *= 1 + lift * (treated[user] & (when >= entry[user]))
     shop = _shop(folder, experiments, metrics, {"cluster": "city"} | keys)
     rows = {"user_id": np.arange(len(city)), "at": times(entry), "city": city % (2 * per_arm)}
     shop.load("exposures", rows | _assigned(city // (2 * per_arm), treated))
-    return shop.load("orders", {"user_id": user, "at": times(when), "amount": amount})
+    return shop.load("orders", _orders(user, when, amount, treated[user] & (when >= entry[user])))
 
 
-def switchbacks(
-    folder, experiments, together, lift=0.0, places=6, seed=0, metrics=("revenue",), **keys
-):
+def switchbacks(folder, experiments, together, places=6, seed=0, metrics=("revenue",), **keys):
     """Places of lognormal sizes that switch every four hours, `together` or each by its own coin.
 
     Demand follows the time of day, and shocks of 30% that all places share, with a correlation of
-    0.6 from one period to the next. Treatment raises amounts, and lingers for 45 minutes.
+    0.6 from one period to the next. Treatment raises `lifted`, and lingers for 45 minutes.
     """
     rng, daily = np.random.default_rng(seed), 6
     shape = experiments, places, 2 * DAYS * daily  # half of the periods are before the start
@@ -61,12 +60,11 @@ def switchbacks(
     period = np.repeat(np.arange(len(begins)), rng.poisson(demand).ravel())
     since = rng.random(len(period)) / daily
     felt = treated[period - ((since < 45 / 1440) & (begins[period] > 0))]
-    amount = rng.lognormal(3, 1, len(period)) * (1 + lift * felt)
+    amount = rng.lognormal(3, 1, len(period))
     shop = _shop(folder, experiments, metrics, {"switchback": {"washout_minutes": 60}} | keys)
     rows = {"user_id": place, "at": times(begins)} | _assigned(place // places, treated)
     shop.load("exposures", pl.DataFrame(rows).filter(begins >= 0))
-    orders = {"user_id": place[period], "at": times(begins[period] + since), "amount": amount}
-    return shop.load("orders", orders)
+    return shop.load("orders", _orders(place[period], begins[period] + since, amount, felt))
 
 
 DESIGNS = {
@@ -87,29 +85,42 @@ def outcomes(shop, nightly=True):
     return last.with_columns(invalid=pl.col("experiment").is_in(invalid))
 
 
-def calibration(folder, design, experiments, batch=100):
-    """False alarms, and what is made of a lift in revenue.
+def calibration(folder, design, runs, nightly_runs):
+    """False alarms, and what is made of a lift in revenue: each as a mean and its standard error.
 
-    The bias is of the effect, less that in the same data with no lift, which is 0 by symmetry.
+    The effect's bias is taken run by run, against what treatment added to the treated. The effect
+    in the same data with no lift, which averages 0 by symmetry, is taken off to remove its noise.
     """
-    null, lifted = [], []
-    for seed in range(max(experiments // batch, 1)):
-        make = partial(design, experiments=min(batch, experiments), seed=seed)
-        null.append(outcomes(make(folder / f"null{seed}", metrics=METRICS)))
-        lifted.append(outcomes(make(folder / f"lift{seed}", lift=LIFT), nightly=False))
-    null, lifted = pl.concat(null), pl.concat(lifted)
-    alarms = null.group_by("metric").agg((pl.col("p_value") <= ALPHA).mean(), pl.mean("nightly"))
-    effect = lifted["effect"].mean() - null.filter(metric="revenue")["effect"].mean()
+
+    def batches(count, metrics, nightly):
+        for seed in range(count // _BATCH):
+            shop = design(folder / f"{nightly}{seed}", _BATCH, seed=seed, metrics=metrics)
+            yield outcomes(shop, nightly).sort("experiment")
+            shop.warehouse.unlink()
+
+    last = pl.concat(batches(runs, [*METRICS, "lifted"], False))
+    nights = pl.concat(batches(nightly_runs, METRICS, True))
+    found = {}
+    for metric in METRICS:
+        found[f"{metric}, one look"] = last.filter(metric=metric)["p_value"] <= ALPHA
+        found[f"{metric}, every night"] = nights.filter(metric=metric)["nightly"]
+    null, lifted = (last.filter(metric=metric) for metric in ("revenue", "lifted"))
     lower, upper = lifted["lift_lower"].fill_null(-np.inf), lifted["lift_upper"].fill_null(np.inf)
-    return {metric: tuple(shares) for metric, *shares in alarms.rows()} | {
-        "invalid": null["invalid"].mean(),
-        "bias": effect / lifted["control_mean"].mean() - LIFT,
-        "median lift": lifted["lift"].median(),
-        "mean lift": lifted["lift"].mean(),
-        "coverage": ((lower <= LIFT) & (upper >= LIFT)).mean(),
-        "power": (lifted["p_value"] <= ALPHA).mean(),
-        "power without CUPED": (lifted["raw_p_value"] <= ALPHA).mean(),
+    found |= {
+        "invalid": nights.filter(metric="revenue")["invalid"],
+        "bias": (lifted["effect"] - null["effect"] - LIFT * null["mean"]) / null["mean"].mean(),
+        "lift": lifted["lift"],
+        "lift above 20%": lifted["lift"] > LIFT,
+        "coverage": (lower <= LIFT) & (upper >= LIFT),
+        "power": lifted["p_value"] <= ALPHA,
+        "power without CUPED": lifted["raw_p_value"] <= ALPHA,
     }
+    return {name: (own.mean(), own.std() / own.count() ** 0.5) for name, own in found.items()}
+
+
+def _orders(unit, when, amount, felt):
+    lifted = amount * (1 + LIFT * felt)
+    return {"user_id": unit, "at": times(when), "amount": amount, "lifted": lifted}
 
 
 def _assigned(experiment, treated):
@@ -122,7 +133,7 @@ def _shop(folder, experiments, metrics, keys):
     return Shop(
         folder,
         exposures=dict(EXPOSURES),
-        metrics=METRICS | {"orders": {"type": "mean", "source": "orders"}},
+        metrics=METRICS | _FURTHER,
         defaults={"control": "a", "metrics": list(metrics), "pre_period_days": DAYS},
         experiments={f"test{number}": keys for number in range(experiments)},
     )
