@@ -18,8 +18,10 @@ class Changes:
     tables: dict[str, tuple[pl.DataFrame, pl.DataFrame]] = field(default_factory=dict)
 
     def replace(self, table: str, keys: pl.DataFrame, rows: pl.DataFrame) -> None:
-        rows = schema.frame(table, rows)
-        keys = schema.frame(table, keys).select(keys.columns).unique()
+        self._add(table, keys, schema.frame(table, rows))
+
+    def _add(self, table: str, keys: pl.DataFrame, rows: pl.DataFrame) -> None:
+        keys = schema.keys(table, keys)
         if table in self.tables:
             before = self.tables[table]
             keys, rows = pl.concat([before[0], keys]), pl.concat([before[1], rows])
@@ -29,7 +31,7 @@ class Changes:
     def put(self, table: str, rows: pl.DataFrame | Iterable[Any], *key: str) -> None:
         """Add rows, in place of those that agree with one of them in the `key` columns."""
         rows = schema.frame(table, rows)
-        self.replace(table, rows.select(key), rows)
+        self._add(table, rows.select(key), rows)
 
     def copy(self) -> "Changes":
         return Changes(dict(self.tables))

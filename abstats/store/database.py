@@ -1,14 +1,17 @@
-"""New DuckDB files, in DuckDB 1.0's format, which BI tools' drivers can open."""
+"""Opening DuckDB files, and making new ones in DuckDB 1.0's format, which BI tools can open."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
 from abstats.errors import TransientError
-from abstats.warehouse.connection import connect
+from abstats.warehouse import connection as warehouse
 from abstats.warehouse.queries import cause, identifier, register
+
+connect = partial(warehouse.connect, recycle=True)  # only abstats's own SQL runs on these
 
 
 def create_database(path: Path) -> None:

@@ -29,9 +29,9 @@ class KeptWork:
         latest = max((int(path.name) for path in self._sets(schema.FORMAT_VERSION)), default=0)
         partial.rename(partial.with_name(str(max(time.time_ns(), latest + 1))))
 
-    def load(self, results: Connection) -> dict[int, list[Changes]]:
-        """The changes that belong to these results, by their format and oldest first."""
-        self._revision = self._revision_of(results)
+    def load(self, results: Connection, found: int | None) -> dict[int, list[Changes]]:
+        """The changes that belong to these results, of format `found`: by format, oldest first."""
+        self._revision = _revision_of(results) if found else ""
         kept: dict[int, list[Changes]] = {}
         for version in schema.FORMATS:
             for path in filter(self._belongs, self._sets(version)):
@@ -51,7 +51,7 @@ class KeptWork:
             spent = path.with_name("spent")
             shutil.rmtree(spent, ignore_errors=True)
             shutil.rmtree(path.rename(spent))
-        self._revision = self._revision_of(results)
+        self._revision = _revision_of(results)
 
     def _sets(self, version: int) -> list[Path]:
         return sorted((self._folder / f"pending-{version}").glob("[0-9]*"))
@@ -63,7 +63,6 @@ class KeptWork:
         except FileNotFoundError:
             return True
 
-    def _revision_of(self, results: Connection) -> str:
-        if schema.version(results, self._results) is None:
-            return ""
-        return results.sql(render("store/revision", catalog=catalog_of(results))).fetchall()[0][0]
+
+def _revision_of(results: Connection) -> str:
+    return results.execute(render("store/revision", catalog=catalog_of(results))).fetchall()[0][0]

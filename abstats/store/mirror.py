@@ -7,9 +7,9 @@ from pathlib import Path
 import duckdb
 
 from abstats.errors import LockedError, TransientError
-from abstats.store import migration
+from abstats.store import migration, schema
+from abstats.store.database import connect
 from abstats.store.kept import KeptWork
-from abstats.warehouse.connection import connect
 from abstats.warehouse.queries import Connection, cause
 
 
@@ -40,7 +40,9 @@ class Mirror:
             copy = Path(scratch) / "held.duckdb"
             _copy_at_rest(path, copy, held)
             with connect(copy) as connection:
-                return cls.of(connection, path, kept.load(connection))
+                return cls.of(
+                    connection, path, kept.load(connection, schema.version(connection, path))
+                )
 
 
 def _copy_at_rest(path: Path, target: Path, held: LockedError) -> None:

@@ -80,25 +80,42 @@ def _polars_schema(table: str) -> dict[str, pl.DataType]:
     return {field.name: _POLARS[field.type] for field in tables()[table].fields}
 
 
+@cache
+def _no_rows(table: str) -> pl.DataFrame:
+    return pl.DataFrame(schema=_polars_schema(table))
+
+
 def frame(table: str, rows: pl.DataFrame | Iterable[Any] = ()) -> pl.DataFrame:
     """Rows with exactly the table's columns and types. Days may be numbers; NaN becomes NULL."""
     schema = _polars_schema(table)
-    if not isinstance(rows, pl.DataFrame):
+    rows = rows if isinstance(rows, pl.DataFrame) else list(rows)
+    if not len(rows):
+        return _no_rows(table).clone()
+    if isinstance(rows, list):
         numbered = {name: pl.Int32() if kind == pl.Date else kind for name, kind in schema.items()}
-        rows = pl.DataFrame(list(rows), schema=numbered, orient="row")
-    absent = (pl.lit(None, kind).alias(name) for name, kind in schema.items() if name not in rows)
-    typed = rows.with_columns(*absent).select(pl.col(n).cast(kind) for n, kind in schema.items())
+        rows = pl.DataFrame(rows, schema=numbered, orient="row")
+    whole = pl.concat([_no_rows(table), _typed(rows, schema)], how="diagonal")
     floats = pl.col(pl.Float64)
-    return typed.with_columns(pl.when(floats.is_finite()).then(floats))
+    return whole.with_columns(pl.when(floats.is_finite()).then(floats))
+
+
+def _typed(rows: pl.DataFrame, schema: dict[str, pl.DataType]) -> pl.DataFrame:
+    own = (column for column in rows.get_columns() if column.name in schema)
+    return pl.DataFrame([column.cast(schema[column.name]) for column in own])
+
+
+def keys(table: str, rows: pl.DataFrame) -> pl.DataFrame:
+    """The distinct rows of some of the table's columns, with their types."""
+    return _typed(rows, _polars_schema(table)).unique()
 
 
 def version(connection: Connection, place: object) -> int | None:
     """The format of the database's results, if it has any. A newer one is refused."""
-    [(exists,)] = connection.sql(render("store/exists")).fetchall()
+    [(exists,)] = connection.execute(render("store/exists")).fetchall()
     if not exists:
         return None
     query = f"select max(format_version) from {_qualified(connection)}.meta"
-    [(found,)] = connection.sql(query).fetchall()
+    [(found,)] = connection.execute(query).fetchall()
     if found not in FORMATS:
         raise AbstatsError(
             f"{place}: its results have format version {found}, and this abstats reads up to"
@@ -125,13 +142,16 @@ def create(connection: Connection) -> None:
 
 
 def create_views(connection: Connection) -> None:
-    """Make the views over the tables, and comment on both."""
     # Older clients find a view's tables only with their schema. But where a catalog has the
     # schema's name, that is ambiguous, and naming the catalog would break when the file is renamed.
     catalogs = {name.lower() for (name,) in connection.sql(render("connect/attached")).fetchall()}
     prefix = "" if "abstats" in catalogs else "abstats."
     for name in _layout()["views"]:
         connection.execute(f"create view {name} as\n{render(f'views/{name}', schema=prefix)}")
+
+
+def comment(connection: Connection) -> None:
+    """Say what each table, view and column holds."""
     relations = [*tables().values(), *views(connection).values()]
     connection.execute(render("store/comment", relations=relations))
 

@@ -12,12 +12,11 @@ from abstats.config.project import Project
 from abstats.errors import AbstatsError, LockedError, TransientError
 from abstats.store import locking, migration, schema
 from abstats.store.changes import Changes
-from abstats.store.database import create_database
+from abstats.store.database import connect, create_database
 from abstats.store.export import write_export
 from abstats.store.kept import KeptWork
 from abstats.store.mirror import Mirror
 from abstats.store.schema import FORMAT_VERSION
-from abstats.warehouse.connection import connect
 from abstats.warehouse.queries import Connection, cause, fetch, register, render
 
 _GRACE = 2  # seconds: long enough for another abstats to finish publishing
@@ -80,13 +79,14 @@ class Store:
             if not self.path.exists():
                 self._create_file()
             with connect(self.path, read_only=False, wait=self._wait if wait else 0) as connection:
-                _write(connection, self.path, self._kept.load(connection), new)
+                found = schema.version(connection, self.path)
+                _write(connection, self.path, found, self._kept.load(connection, found), new)
                 self._kept.discard(connection)
         except LockedError as error:
             self._kept.add(new)
             if self._mirror:
                 with connect(self._mirror.path, read_only=False) as connection:
-                    _write(connection, self.path, {}, new)
+                    _write(connection, self.path, FORMAT_VERSION, {}, new)
             return error
         self._mirror = None
         return None
@@ -113,7 +113,8 @@ class Store:
                 raise
             self._mirror = Mirror.of_held(self.path, self._kept, error)
             return None
-        found, kept = schema.version(stored, self.path), self._kept.load(stored)
+        found = schema.version(stored, self.path)
+        kept = self._kept.load(stored, found)
         if kept or found not in (None, FORMAT_VERSION):
             self._mirror = Mirror.of(stored, self.path, kept)
             return None
@@ -130,9 +131,10 @@ def blank_results() -> Iterator[Connection]:
         yield connection
 
 
-def _write(connection: Connection, path: Path, kept: migration.Kept, new: Changes) -> None:
+def _write(
+    connection: Connection, path: Path, found: int | None, kept: migration.Kept, new: Changes
+) -> None:
     """In one transaction: migrate if need be, apply the kept work, and then `new`."""
-    found = schema.version(connection, path)
     migrated = Mirror.of(connection, path, kept) if migration.due(found, kept) else None
     try:
         connection.begin()
@@ -142,6 +144,8 @@ def _write(connection: Connection, path: Path, kept: migration.Kept, new: Change
             (schema.enter if found else schema.create)(connection)
             for changes in kept.get(FORMAT_VERSION, ()):
                 changes.apply(connection)
+        if found != FORMAT_VERSION:
+            schema.comment(connection)
         new.apply(connection)
         connection.commit()
     except duckdb.Error as error:

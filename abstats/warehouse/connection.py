@@ -18,24 +18,31 @@ from abstats.warehouse.queries import Connection, cause, identifier, literal, re
 log = logging.getLogger("abstats")
 
 _open: set[Connection] = set()
+_idle: list[Connection] = []
 
 
 @contextlib.contextmanager
-def connect(path: Path | None, *, read_only: bool = True, wait: float = 0) -> Iterator[Connection]:
+def connect(
+    path: Path | None, *, read_only: bool = True, wait: float = 0, recycle: bool = False
+) -> Iterator[Connection]:
     """Open the file, or a database in memory, waiting up to `wait` seconds for its lock.
 
     Connections to one path share their settings, so the file is attached to an instance of its own.
+    Starting one takes as long as a hundred small queries. `recycle` uses an idle one, and leaves it
+    idle with nothing attached. That is not for users' SQL, which could change it in other ways.
     """
     with contextlib.ExitStack() as stack:
         spill = stack.enter_context(tempfile.TemporaryDirectory(prefix="abstats-"))
         if path and read_only:
             stack.callback(_restore_lock, path)
-        connection = stack.enter_context(duckdb.connect())
+        instance = stack.enter_context(_recycled_instance() if recycle else _new_instance())
+        connection = stack.enter_context(instance.cursor())
         _open.add(connection)
         stack.callback(_open.remove, connection)
         connection.execute(render("connect/settings", spill=spill))
-        if path:
-            _attach_alone(connection, path.absolute(), read_only, wait)
+        _attach_alone(connection, path and path.absolute(), read_only, wait)
+        if not recycle:
+            connection.execute('detach "no file"')
         yield connection
 
 
@@ -47,7 +54,7 @@ def interrupt_all() -> None:
 
 
 def catalog_of(connection: Connection) -> str:
-    [(name,)] = connection.sql("select current_database()").fetchall()
+    [(name,)] = connection.execute("select current_database()").fetchall()
     return identifier(name)
 
 
@@ -73,13 +80,40 @@ def attach(connection: Connection, statement: str, path: Path | None, wait: floa
             time.sleep(0.2)
 
 
-def _attach_alone(connection: Connection, path: Path, read_only: bool, wait: float) -> None:
-    """Leave the file as the only catalog, under the name that DuckDB's clients give it."""
-    connection.execute("""attach ':memory:' as "no file"; use "no file"; detach memory""")
+def _new_instance() -> Connection:
+    """Its one catalog has a name that no file will want."""
+    return duckdb.connect().execute(
+        """attach ':memory:' as "no file"; use "no file"; detach memory"""
+    )
+
+
+@contextlib.contextmanager
+def _recycled_instance() -> Iterator[Connection]:
+    try:
+        instance = _idle.pop()
+    except IndexError:
+        instance = _new_instance()
+    with contextlib.ExitStack() as closing:
+        closing.callback(instance.close)
+        yield instance
+        # This fails if a query has spilled, or the disk is too full for a checkpoint.
+        with contextlib.suppress(duckdb.Error):
+            for (name,) in instance.execute(render("connect/detachable")).fetchall():
+                instance.execute(f"detach {identifier(name)}")
+            instance.execute("set temp_directory = ''; reset memory_limit")
+            closing.pop_all()
+            _idle.append(instance)
+
+
+def _attach_alone(connection: Connection, path: Path | None, read_only: bool, wait: float) -> None:
+    """Make the file the default catalog, under the name that DuckDB's clients give it."""
+    if path is None:
+        connection.execute("attach ':memory:' as memory; use memory")
+        return
     # Without the type, DuckDB would fetch an extension to read another kind of database.
     attach(connection, f"attach {literal(path)} (type duckdb, read_only {read_only})", path, wait)
-    [(name,)] = connection.sql(render("connect/attached")).fetchall()
-    connection.execute(f'use {identifier(name)}; detach "no file"')
+    [(name,)] = connection.execute(render("connect/attached")).fetchall()
+    connection.execute(f"use {identifier(name)}")
 
 
 def _holder(error: duckdb.Error) -> str | None:

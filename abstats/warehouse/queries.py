@@ -76,7 +76,8 @@ class _ArrowStream:
     """Shows DuckDB a frame's Arrow stream alone: given the frame, it would need pyarrow."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame = frame.with_columns(pl.selectors.by_dtype(pl.Null).cast(pl.String))
+        untyped = pl.Null in frame.dtypes
+        self._frame = frame.cast({pl.Null: pl.String}) if untyped else frame
 
     def __arrow_c_stream__(self, requested_schema: object | None = None) -> object:
         return self._frame.__arrow_c_stream__(requested_schema)
