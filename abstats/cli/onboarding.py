@@ -59,6 +59,10 @@ def analyze(
         list[str] | None,
         _option("--ratio", "NUM/DEN", "A ratio of sums. For CUPED, add :PRE_NUM/PRE_DEN."),
     ] = None,
+    quantiles: Annotated[
+        list[str] | None,
+        _option("--quantile", "COL:SHARE", "Over rows, as in latency:0.9. A cell may be a list."),
+    ] = None,
     unit: Annotated[
         str | None, _option("--unit", "COL", "Sum the rows of each id. Default: a row is a unit.")
     ] = None,
@@ -73,6 +77,9 @@ def analyze(
     strata: Annotated[
         list[str] | None, _option("--strata", "COL", "Compare within its values: a ramp's phase.")
     ] = None,
+    adaptive: Annotated[
+        bool, typer.Option("--adaptive", help="Weigh strata by their units: a bandit's days.")
+    ] = False,
     cluster: Annotated[
         str | None, _option("--cluster", "COL", "What was randomised, if not units: a city.")
     ] = None,
@@ -89,6 +96,9 @@ def analyze(
         list[str] | None, _option("--lower-is-better", "METRIC", "A fall in it is a win.")
     ] = None,
     alpha: Annotated[float, typer.Option(help="The false-alarm rate.")] = 0.05,
+    beta_prior: Annotated[
+        tuple[float, float], _option("--beta-prior", "A B", "For proportions. Default: 1 1.")
+    ] = (1, 1),
     split: Annotated[
         list[str] | None, _option("--split", "A=SHARE,B=SHARE", "The planned shares, to check.")
     ] = None,
@@ -126,7 +136,7 @@ def analyze(
       abstats analyze --counts A=304/1000 --counts B=372/1000
     """
     of_units = {"--ratio": ratios, "--unit": unit, "--covariate": covariates, "--sum": summed}
-    of_units |= {"--cluster": cluster}
+    of_units |= {"--cluster": cluster, "--quantile": quantiles}
     of_counts = {"--successes": successes, "--trials": trials}
     if counts:
         of_files = {"FILE": file, "--variant": variant, "--where": where, "--dimension": dimensions}
@@ -151,7 +161,9 @@ def analyze(
         "dimensions": dimensions or (),
         "strata": strata or (),
         "lower_is_better": lower_is_better or (),
+        "adaptive": adaptive,
         "alpha": alpha,
+        "beta_prior": beta_prior,
         "split": _split(split) if split else None,
         "ignore_variants": ignore_variants or (),
         "file_options": validate(
@@ -170,6 +182,7 @@ def analyze(
             variant=variant,
             metrics=metrics or (),
             ratios=ratios or (),
+            quantiles=quantiles or (),
             unit=unit,
             cluster=cluster,
             covariates=covariates or (),

@@ -14,14 +14,13 @@ from abstats.engine.answers import JobMetric, Ranking, Thresholds, UnitSample
 from abstats.engine.jobs import Job, rounds, segments_of
 from abstats.engine.novelty import pool_classes
 from abstats.engine.questions import Shards
-from abstats.engine.ranks import Histogram, Ranked, Wanted, ranked
+from abstats.engine.ranks import Histogram, Wanted, ranked
 from abstats.engine.values import Caps
 from abstats.moments import OUTCOME_ONLY, Extremes, Moments
 from abstats.stats import quantiles
 from abstats.stats.clusters import by_cluster
+from abstats.stats.quantiles import Spread
 from abstats.stats.strata import weighted_counts, within_strata
-
-Spread = dict[tuple[int, int], Ranked]  # by group and slot, the values around the wanted ranks
 
 
 @dataclass
@@ -52,7 +51,7 @@ def measure(shards: Shards, jobs: Sequence[Job]) -> list[Measured]:
 
 def _measure(shards: Shards, jobs: Sequence[Job]) -> Iterator[Measured]:
     metrics = {JobMetric(index, m.name): m for index, job in enumerate(jobs) for m in job.metrics}
-    thresholds, spreads = _rank(shards, jobs, metrics)
+    thresholds, spreads = rank(shards, jobs, metrics)
     for key, found in shards.ask(answers.moments, jobs, thresholds).items():
         job, metric = jobs[key.job], metrics[key]
         groups, by_size = (job.strata, len(job.arms)), job.experiment.is_adaptive
@@ -99,9 +98,7 @@ def _clustered(
     found = by_cluster(moments.reshape(*shape).swapaxes(1, 2), totals, one.metric.is_binary)
     if estimates is None or spread is None or one.metric.quantile is None:
         return found
-    share_se = found.standard_error.swapaxes(1, 2).reshape(moments.units.shape)
-    means = quantiles.as_means(moments, estimates, spread, one.metric.quantile, share_se)
-    return found.carried_to(means.reshape(*shape).swapaxes(1, 2))
+    return quantiles.as_clustered_means(found, moments, estimates, spread, one.metric.quantile)
 
 
 def _unmeasured(job: Job, metric: Metric) -> Measured:
@@ -109,7 +106,7 @@ def _unmeasured(job: Job, metric: Metric) -> Measured:
     return Measured(job, metric, [Moments.zeros(shape, OUTCOME_ONLY) for shape in shapes])
 
 
-def _rank(
+def rank(
     shards: Shards, jobs: Sequence[Job], metrics: Mapping[JobMetric, Metric]
 ) -> tuple[dict[JobMetric, Thresholds], dict[Ranking, Spread]]:
     """Every metric's caps or quantiles, and the values around each quantile."""

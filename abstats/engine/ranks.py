@@ -13,6 +13,7 @@ import polars as pl
 
 from abstats.arrays import Array, Bools, Floats, Ints
 from abstats.engine.jit import index, kernel
+from abstats.stats.quantiles import Ranked
 
 _BINS = 2**16  # the sign, the exponent and four more bits: 16 bins for each doubling
 
@@ -127,21 +128,6 @@ class Wanted:
         names = ("group", "start", "stop", "value")
         frame = pl.DataFrame([column.take(hits) for column in items[:4]], names, orient="col")
         return [frame.group_by(names).len()]
-
-
-class Ranked(NamedTuple):
-    """One group's values on one day, around the wanted ranks."""
-
-    values: Floats  # ascending
-    through: Ints  # how many of all values are at or before each of these
-    size: int
-
-    def quantile(self, share: float) -> float:
-        """Interpolated between the two nearest ranks, as NumPy does by default."""
-        rank = share * (self.size - 1)
-        around = np.searchsorted(self.through, [np.floor(rank), np.ceil(rank)], side="right")
-        low, high = self.values[around]
-        return float(low + (high - low) * (rank - np.floor(rank)))
 
 
 def ranked(

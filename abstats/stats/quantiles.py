@@ -6,13 +6,13 @@ interval, as Deng, Knoblich and Lu apply it to experiments). Rounded values have
 slope, only steps, and their standard error comes from how near a step is.
 """
 
-from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from abstats.arrays import Floats, Ints
 from abstats.moments import Moments
+from abstats.stats.clusters import Clustered
 from abstats.stats.cuped import linearise
 
 _Z = 1.96
@@ -22,14 +22,22 @@ _FAR = 4.5  # in standard errors: the quantile is across such a step with a chan
 _FAR_SHARE = 1e-3  # of a far step, so that a quantile which is all but known still has a test
 
 
-class Ranks(Protocol):
-    @property
-    def values(self) -> Floats: ...
-    @property
-    def through(self) -> Ints: ...
-    @property
-    def size(self) -> int: ...
-    def quantile(self, share: float) -> float: ...
+class Ranked(NamedTuple):
+    """One group's values on one day, around the wanted ranks."""
+
+    values: Floats  # ascending
+    through: Ints  # how many of all values are at or before each of these
+    size: int
+
+    def quantile(self, share: float) -> float:
+        """Interpolated between the two nearest ranks, as NumPy does by default."""
+        rank = share * (self.size - 1)
+        around = np.searchsorted(self.through, [np.floor(rank), np.ceil(rank)], side="right")
+        low, high = self.values[around]
+        return float(low + (high - low) * (rank - np.floor(rank)))
+
+
+Spread = dict[tuple[int, int], Ranked]  # by group and slot
 
 
 def reach(share: float, rows: Any) -> tuple[Any, Any]:
@@ -41,7 +49,7 @@ def reach(share: float, rows: Any) -> tuple[Any, Any]:
 def as_means(
     below: Moments,
     estimates: Floats,
-    cells: Mapping[tuple[int, int], Ranks],
+    cells: Spread,
     share: float,
     share_se: Floats | None = None,
 ) -> Moments:
@@ -74,6 +82,16 @@ def as_means(
     return Moments(units, np.minimum(below.nonzero, beyond), mean, comoment)
 
 
+def as_clustered_means(
+    shares: Clustered, below: Moments, estimates: Floats, cells: Spread, share: float
+) -> Clustered:
+    """`as_means` by cluster. shares[segment, slot, arm] are those of below[group, slot]."""
+    _, slots, arms = shares.units.shape
+    share_se = shares.standard_error.swapaxes(1, 2).reshape(below.units.shape)
+    means = as_means(below, estimates, cells, share, share_se)
+    return shares.carried_to(means.reshape(-1, arms, slots).swapaxes(1, 2))
+
+
 def in_full_strata(means: Moments) -> Moments:
     """means[..., stratum, arm], less those with too few rows to rank, if the arm has others."""
     full = means.nonzero >= _FEWEST_BEYOND
@@ -91,7 +109,7 @@ def _design_effect(below: Moments, share_se: Floats, share: float) -> Floats:
     return np.fmax(np.where(1 - at >= (1 - share) / 2, measured, most), 1)
 
 
-def _step_se(ranks: Ranks, share: float, independent: float, design_effect: float) -> float:
+def _step_se(ranks: Ranked, share: float, independent: float, design_effect: float) -> float:
     """The least standard error that puts no step further away than it is in the share of rows.
 
     So the estimate is across a step no more often than a normal one would be that far out. Steps

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from abstats.engine.ranks import Ranked
 from abstats.moments import Moments, Variables
 from abstats.stats import quantiles, shrinkage
 from abstats.stats.corrections import heterogeneity
+from abstats.stats.quantiles import Ranked
 from benchmarks.calibration.populations import DAYS
 from benchmarks.calibration.runs import ALPHA, ever, experiments, results, scaled
 

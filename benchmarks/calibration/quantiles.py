@@ -4,9 +4,8 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from abstats.engine.ranks import Ranked
 from abstats.moments import Moments, Variables
-from abstats.stats.quantiles import as_means
+from abstats.stats.quantiles import Ranked, as_means
 from benchmarks.calibration.populations import DAYS
 from benchmarks.calibration.runs import ALPHA, ever, results
 

@@ -11,6 +11,7 @@ from abstats.tools.analyze.blanks import Blanks, Missing
 from abstats.tools.analyze.clusters import clustered, with_clusters
 from abstats.tools.analyze.conclude import Tally, conclude_cells
 from abstats.tools.analyze.counts import Counts
+from abstats.tools.analyze.quantiles import with_quantile
 from abstats.tools.analyze.question import (
     Formula,
     Label,
@@ -35,17 +36,20 @@ def analyze(
     control: Label,
     metrics: Names = (),
     ratios: Names = (),
+    quantiles: Names = (),
     unit: str | None = None,
     missing: Missing | None = None,
     where: str | None = None,
     dimensions: Names = (),
     strata: Names = (),
+    adaptive: bool = False,
     cluster: str | None = None,
     covariates: Names = (),
     cuped: CupedMode = "multi",
     summed: Names = (),
     lower_is_better: Names = (),
     alpha: float = 0.05,
+    beta_prior: tuple[float, float] = (1, 1),
     split: Split | None = None,
     ignore_variants: Label | Sequence[Label] = (),
     file_options: FileOptions | None = None,
@@ -58,30 +62,46 @@ def analyze(
         control: The variant that the others are compared with.
         metrics: Each is "column", "column:pre_column" or "name=SQL". The first is the primary.
         ratios: Each is "numerator/denominator", perhaps with ":pre_numerator/pre_denominator".
+        quantiles: Each is "column:0.9". A cell holds one row's value, or a list of a unit's.
         unit: The id column, if a unit may have several rows. By default a row is a unit.
         missing: What a blank outcome means: "drop" leaves its unit out of that metric, and "zero"
             counts it as 0. With a row for each unit, a blank is refused until this is set.
         where: An SQL condition that picks rows.
         dimensions: Columns to break results down by.
         strata: Columns to compare arms within, such as the phase of a ramp that a unit entered in.
+        adaptive: Weigh strata by their units, as a bandit's days of entry must be.
         cluster: The column that was randomised, such as a city, if whole groups of units were.
         covariates: Further columns from before exposure, for CUPED.
         cuped: "multi" uses every covariate, "classic" the first, and "off" none.
         summed: Metrics that are means of sums even though they hold only 0 and 1.
         lower_is_better: Metrics for which a fall is a win.
         alpha: The false-alarm rate of tests and intervals.
+        beta_prior: The successes and failures that each proportion's posterior starts from.
         split: Each variant's planned share, for the sample-ratio check. Rows in a variant with no
             share are left out, with a warning.
         ignore_variants: Variants, such as a flag's "false", whose rows are left out as expected.
         file_options: How to read a file that leaves something open.
     """
-    asked = parse_metrics(metrics, ratios, covariates, summed)
+    asked = parse_metrics(metrics, ratios, quantiles, covariates, summed)
     names = [metric.name for metric in asked]
-    question = ask(names, control, split, ignore_variants, lower_is_better, alpha, strata, cuped)
+    question = ask(
+        names,
+        control,
+        split,
+        ignore_variants,
+        lower_is_better,
+        alpha,
+        strata,
+        adaptive,
+        beta_prior,
+        cuped,
+    )
     if cluster is not None and question.strata:
         raise AbstatsError(
             "cluster and strata cannot be used together. Analyse each stratum alone."
         )
+    if adaptive and listed(quantiles):
+        raise AbstatsError("A quantile cannot be adaptive: a losing arm has too few units a day.")
     used = [_for_mode(metric, cuped) for metric in asked]
     values = (value for m in used for value in (*m.outcome, *m.before, *m.covariates))
     rows = read_rows(
@@ -101,9 +121,11 @@ def analyze(
         units, clusters = clustered(units, cluster, listed(dimensions), rows.place)
     within = labels.strata(units.dimensions, question.strata, units.arms, rows.place)
     groups = {name: units.dimensions[name] for name in listed(dimensions)}
-    found = cells.of_units(units.arms, groups, units.variables, units.kept, within)
+    found = cells.of_units(units.arms, groups, units.variables, units.kept, within, adaptive)
     if cluster is not None:
         found = with_clusters(found, units, cluster)
+    for metric in (metric for metric in used if metric.quantile is not None):
+        found = with_quantile(found, units, metric, within, cluster)
     tally = Tally(cells.by_value(units.arms, groups), strays, units.dropped, incomplete, clusters)
     tables = conclude_cells(question, arms.names, found, units.kinds, tally, blanks.checks)
     notes = [*rows.notes, *notes, *dict.fromkeys(units.notes + blanks.notes)]
@@ -123,8 +145,10 @@ def analyze_counts(
     where: str | None = None,
     dimensions: Names = (),
     strata: Names = (),
+    adaptive: bool = False,
     lower_is_better: Names = (),
     alpha: float = 0.05,
+    beta_prior: tuple[float, float] = (1, 1),
     split: Split | None = None,
     ignore_variants: Label | Sequence[Label] = (),
     file_options: FileOptions | None = None,
@@ -148,7 +172,9 @@ def analyze_counts(
         table, variant, trials = counts.as_frame(table, names[0]), counts.VARIANT, counts.TRIALS
     elif control is None:
         raise AbstatsError("Name the control variant: control (--control).")
-    question = ask(names, control, split, ignore_variants, lower_is_better, alpha, strata)
+    question = ask(
+        names, control, split, ignore_variants, lower_is_better, alpha, strata, adaptive, beta_prior
+    )
     values = map(Value, [*names, trials])
     rows = read_rows(table, file_options, variant, values, where, _grouping(dimensions, question))
     rows = replace(rows, place="Counts") if isinstance(data, Mapping) else rows
@@ -163,7 +189,7 @@ def analyze_counts(
     groups = {name: groups[name] for name in listed(dimensions)}
     kinds: dict[str, MetricType] = dict.fromkeys(names, "proportion")
     tally = Tally(cells.by_value(arms, groups, tries), strays)
-    found = cells.of_counts(arms, groups, outcomes, tries, within)
+    found = cells.of_counts(arms, groups, outcomes, tries, within, adaptive)
     tables = conclude_cells(question, arms.names, found, kinds, tally, blanks.checks)
     notes = [*rows.notes, *notes, *blanks.notes]
     if len(rows.variant) > len(arms.names):

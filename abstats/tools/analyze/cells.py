@@ -37,9 +37,10 @@ def of_units(
     variables: Mapping[str, Variables[Floats]],
     kept: Mapping[str, Bools | None],
     strata: Labels,
+    by_size: bool,
 ) -> list[Cells]:
     found = []
-    for dimension, segments, cell, shape in _views(arms, dimensions, strata):
+    for dimension, segments, cell, shape in views(arms, dimensions, strata):
         chunks: dict[str, list[Moments]] = {name: [] for name in variables}
         units = np.zeros(math.prod(shape), np.int64)
         size = max(_CHUNK, 1024 * len(units))
@@ -54,7 +55,7 @@ def of_units(
                 each = [Moments.of(columns.map(itemgetter(rows))) for rows in picks]
                 chunks[name].append(Moments.stack(each))
         moments = {
-            n: within_strata(Moments.stack(own).pooled(0).reshape(*shape))
+            n: within_strata(Moments.stack(own).pooled(0).reshape(*shape), by_size)
             for n, own in chunks.items()
         }
         ranges = {n: _extremes(own, kept[n]) for n, own in variables.items() if dimension == ALL}
@@ -68,10 +69,11 @@ def of_counts(
     outcomes: Mapping[str, tuple[Floats, Floats]],
     trials: Floats,
     strata: Labels,
+    by_size: bool,
 ) -> list[Cells]:
     """A cell is a group of ones pooled with a group of zeros, which `outcomes` counts."""
     found = []
-    for dimension, segments, cell, shape in _views(arms, dimensions, strata, trials):
+    for dimension, segments, cell, shape in views(arms, dimensions, strata, trials):
         moments = {}
         for name, counts in outcomes.items():
             units = np.stack([np.bincount(cell, n, math.prod(shape)) for n in counts]).astype(
@@ -79,7 +81,7 @@ def of_counts(
             )
             value = np.array([[1.0], [0.0]]) * (units > 0)
             groups = Moments(units, units * value, value[..., None], np.zeros((*units.shape, 1, 1)))
-            moments[name] = within_strata(groups.pooled(0).reshape(*shape))
+            moments[name] = within_strata(groups.pooled(0).reshape(*shape), by_size)
         everyone = np.bincount(cell, trials, math.prod(shape)).astype(np.int64)
         found.append(Cells(dimension, segments, everyone.reshape(shape).sum(1), moments))
     return found
@@ -104,7 +106,7 @@ def _extremes(variables: Variables[Floats], counted: Bools | None) -> Extremes:
     )
 
 
-def _views(
+def views(
     arms: Labels, dimensions: Mapping[str, Labels], strata: Labels, trials: Floats | None = None
 ) -> Iterator[tuple[str, Sequence[str], Ints, tuple[int, int, int]]]:
     """Each dimension with its segments, each row's cell, and the shape [segment, stratum, arm]."""

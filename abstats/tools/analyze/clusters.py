@@ -47,6 +47,7 @@ def clustered(
             arms=units.arms.take(known),
             dimensions={name: own.take(known) for name, own in units.dimensions.items()},
             variables={name: own.map(itemgetter(known)) for name, own in units.variables.items()},
+            lists={name: own.gather(known) for name, own in units.lists.items()},
             kept={name: own if own is None else own[known] for name, own in units.kept.items()},
         )
     return units, counts

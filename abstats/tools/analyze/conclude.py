@@ -113,7 +113,9 @@ def _blocks(
                 moments=view.moments[name][:, None],
                 kind=kind,
                 cuped=question.cuped,
-                settings=Settings(question.alpha, name in question.lower_is_better),
+                settings=Settings(
+                    question.alpha, name in question.lower_is_better, *question.beta_prior
+                ),
                 shown=occupied & present,
                 extremes=None if is_binary(kind) else view.extremes.get(name),
             )

@@ -23,6 +23,7 @@ _HALF = r'(?:"(?:[^"]|"")+"|[^:="/]+)'
 _NAME = r"\s*(\w[\w .-]*?)\s*=(?!=)"
 _PLAIN = re.compile(rf"({_COLUMN})(?::({_COLUMN}))?")
 _COMPUTED = re.compile(rf'{_NAME}(.+?)(?:(?<!:):(\s*\w[\w ]*|"[^"]+"))?', re.DOTALL)
+_QUANTILE = re.compile(rf"(?:{_NAME})?({_COLUMN}):\s*(\d*\.?\d+)\s*")
 _RATIO = re.compile(rf"(?:{_NAME})?({_HALF})/({_HALF})(?::({_HALF})/({_HALF}))?")
 
 
@@ -32,6 +33,7 @@ class Value:
 
     name: str
     sql: str | None = None
+    is_list: bool = False  # any number of them, for a quantile
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Formula:
     before: tuple[Value, ...] = ()  # the same over the pre-period, if known
     covariates: tuple[Value, ...] = ()
     summed: bool = False  # a mean even if it holds only 0 and 1
+    quantile: float | None = None
 
     @property
     def is_ratio(self) -> bool:
@@ -58,6 +61,8 @@ class Question:
     alpha: float
     cuped: CupedMode
     strata: Sequence[str]  # columns
+    adaptive: bool  # whether strata weigh by their units, as a bandit's must
+    beta_prior: tuple[float, float]
 
 
 def listed(names: Names) -> list[str]:
@@ -72,6 +77,8 @@ def ask(
     lower_is_better: Names,
     alpha: float,
     strata: Names,
+    adaptive: bool,
+    beta_prior: tuple[float, float],
     cuped: CupedMode = "off",
 ) -> Question:
     if not metrics:
@@ -85,12 +92,16 @@ def ask(
         raise AbstatsError(f"alpha is {alpha!r}. It must be above 0 and at most 0.5, as in 0.05.")
     if cuped not in get_args(CupedMode):
         raise AbstatsError(f"cuped: no mode {cuped!r}. {suggest(str(cuped), get_args(CupedMode))}")
+    if adaptive and not listed(strata):
+        raise AbstatsError("adaptive needs strata (--strata): the column of each unit's entry day.")
+    counts = beta_prior if isinstance(beta_prior, Sequence) else ()
+    if len(counts) != 2 or not all(isinstance(n, Real) and 0 < float(n) < math.inf for n in counts):
+        raise AbstatsError(f"beta_prior is {beta_prior!r}. It takes two numbers above 0.")
     shares = None if split is None else _shares(split)
     many = [ignored] if isinstance(ignored, Label) else ignored
     variants = Variants(label(control), shares, list(map(label, many)))
-    return Question(
-        variants, listed(lower_is_better), alpha, cuped, list(dict.fromkeys(listed(strata)))
-    )
+    columns = list(dict.fromkeys(listed(strata)))
+    return Question(variants, listed(lower_is_better), alpha, cuped, columns, adaptive, beta_prior)
 
 
 def _shares(split: Split) -> dict[str, float]:
@@ -113,8 +124,10 @@ def label(value: object) -> str:
     return as_name(str(as_name(value)))
 
 
-def parse_metrics(metrics: Names, ratios: Names, covariates: Names, summed: Names) -> list[Formula]:
-    """Metrics and then ratios. The first is the primary."""
+def parse_metrics(
+    metrics: Names, ratios: Names, quantiles: Names, covariates: Names, summed: Names
+) -> list[Formula]:
+    """Metrics, then ratios, then quantiles. The first is the primary."""
     plain = [_metric(text) for text in listed(metrics)]
     found = plain + [_ratio(text, plain) for text in listed(ratios)]
     _require_metrics("summed (--sum)", listed(summed), [metric.name for metric in found])
@@ -138,7 +151,7 @@ def parse_metrics(metrics: Names, ratios: Names, covariates: Names, summed: Name
             summed=metric.name in listed(summed),
         )
         for metric in found
-    ]
+    ] + [_quantile(text) for text in listed(quantiles)]
 
 
 def _require_metrics(option: str, names: Sequence[str], known: Sequence[str]) -> None:
@@ -170,6 +183,16 @@ def _ratio(text: str, metrics: Sequence[Formula]) -> Formula:
     halves = [_column(half) for half in found.groups()[1:] if half]
     top, bottom = (defined.get(half.name, half) for half in halves[:2])
     return Formula(found[1] or f"{top.name}/{bottom.name}", (top, bottom), tuple(halves[2:]))
+
+
+def _quantile(text: str) -> Formula:
+    if not (found := _QUANTILE.fullmatch(text)) or not 0 < float(found[3]) < 1:
+        raise AbstatsError(
+            f"quantile {text!r} is not COLUMN:SHARE with a share between 0 and 1, such as"
+            " latency:0.9. It may start with NAME=."
+        )
+    value = replace(_column(found[2]), is_list=True)
+    return Formula(found[1] or value.name, (value,), quantile=float(found[3]))
 
 
 def _column(text: str) -> Value:

@@ -1,5 +1,6 @@
 """The rows to analyse: read, filtered, and with every value computed."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Rows:
     variant: pl.Series  # never null
     unit: pl.Series | None  # never null
     dimensions: list[pl.Series]
-    values: dict[Value, pl.Series]  # Float64
+    values: dict[Value, pl.Series]  # Float64, or lists of those
     incomplete: int  # rows left out for having no variant or no unit
     notes: list[str]
 
@@ -47,23 +48,30 @@ def read_rows(
     computed = {value: value.sql for value in wanted if value.sql is not None}
     keys = [str(name) for name in (variant, unit) if name is not None]
     labels = [*keys, *dimensions]
-    numeric = [value.name for value in wanted if value not in computed]
-    _refuse_clashes(labels, numeric, dimensions)
-    for name in labels + numeric:
+    numeric = [value.name for value in wanted if value not in computed and not value.is_list]
+    lists = [value.name for value in wanted if value.is_list]
+    _refuse_clashes(labels, numeric + lists, dimensions)
+    for name in labels + numeric + lists:
         refuse_pattern(name, place)
-    if numbered := [name for name in keys if name in numeric]:
+    if numbered := [name for name in keys if name in numeric + lists]:
         raise AbstatsError(
             f"{numbered[0]!r} is the variant or the unit, so not a metric or covariate."
         )
     texts = [*computed.values(), *([] if where is None else [where])]
     frame = read_for_sql(
-        source, options or FileOptions(), expressions=texts, text=labels, numeric=numeric
+        source,
+        options or FileOptions(),
+        columns=lists,
+        expressions=texts,
+        text=labels,
+        numeric=numeric,
     )
     columns = [frame[name] for name in labels]
     columns = [c.fill_nan(None) if c.dtype.is_float() else c for c in columns]
     if unit is not None:
         columns[1] = as_ids(columns[1])
     found = {value: frame[value.name] for value in wanted if value not in computed}
+    found |= {value: _as_lists(column, place) for value, column in found.items() if value.is_list}
 
     def keep(rows: pl.Series) -> None:
         columns[:] = [column.gather(rows) for column in columns]
@@ -89,7 +97,8 @@ def read_rows(
             keep(columns[labels.index(column.name)].is_not_null().arg_true())
             notes.append(f"Rows left out for having no {column.name}: {missing:,}.")
     for value, column in found.items():
-        if column.dtype.is_float() and (unsound := (~column.is_finite()).sum()):
+        numbers = column.explode() if value.is_list else column
+        if numbers.dtype.is_float() and (unsound := (~numbers.is_finite()).sum()):
             notes.append(
                 f"Rows where {value.name} is NaN or infinite: {unsound:,}. It cannot be used until"
                 " they are emptied or left out with where."
@@ -99,9 +108,25 @@ def read_rows(
         columns[0],
         None if unit is None else columns[1],
         columns[len(keys) :],
-        {value: column.cast(pl.Float64) for value, column in found.items()},
+        {value: c if value.is_list else c.cast(pl.Float64) for value, c in found.items()},
         size - len(columns[0]),
         notes,
+    )
+
+
+def _as_lists(column: pl.Series, place: str) -> pl.Series:
+    """From numbers, lists of them, or text such as [1.5, 2]. A blank cell stays null."""
+    lists = column
+    if column.dtype == pl.String and column.str.contains(r"^\[.*\]$").all():
+        lists = column.str.strip_chars("[]").str.extract_all(r"[^,\s]+")
+    elif column.dtype.is_numeric():
+        lists = pl.select(pl.when(column.is_not_null()).then(pl.concat_list(column))).to_series()
+    if lists.dtype == pl.List:
+        with contextlib.suppress(pl.exceptions.PolarsError):
+            return lists.cast(pl.List(pl.Float64)).list.drop_nulls()
+    raise AbstatsError(
+        f"{place}, column {column.name!r}: a quantile needs a number in each cell, or a list such"
+        " as [1.5, 2]."
     )
 
 

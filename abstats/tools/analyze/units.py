@@ -28,7 +28,8 @@ class Units:
     arms: Labels
     dimensions: dict[str, Labels]
     kinds: dict[str, MetricType]  # by metric
-    variables: dict[str, Variables[Floats]]  # by metric
+    variables: dict[str, Variables[Floats]]  # by metric, but for the quantiles
+    lists: dict[str, pl.Series]  # by quantile: the values of each unit's rows
     kept: dict[str, Bools | None]  # by metric: the units that count in it, or None for all
     dropped: Ints | None  # by the arm first seen; None when a row is a unit
     notes: list[str]
@@ -38,18 +39,21 @@ def to_units(
     rows: Rows, arms: Labels, metrics: Sequence[Formula], blanks: Blanks, strata: Sequence[str]
 ) -> Units:
     kinds = {metric.name: _kind(metric, rows) for metric in metrics}
-    wanted = {metric.name: _variables(metric, kinds[metric.name]) for metric in metrics}
+    wanted = {m.name: _variables(m, kinds[m.name]) for m in metrics if m.quantile is None}
+    ranked = {m.name: m.outcome[0] for m in metrics if m.quantile is not None}
     distinct = list(dict.fromkeys(v for variables in wanted.values() for v in variables))
     dimensions = {c.name: labels.dimension_values(c, rows.place) for c in rows.dimensions}
     dropped, notes = None, []
     gappy = [value for value, column in rows.values.items() if column.has_nulls()]
     if rows.unit is None:
-        filled = {value: column.fill_null(0).to_numpy() for value, column in rows.values.items()}
+        filled = {value: rows.values[value].fill_null(0).to_numpy() for value, _ in distinct}
+        lists = {name: rows.values[value] for name, value in ranked.items()}
         values = {variable: filled[variable[0]] for variable in distinct}
         blank = {value: rows.values[value].is_null().to_numpy() for value in gappy}
     else:
         groups = _Groups(rows, rows.unit, arms, dimensions, distinct)
         values = {variable: groups.total(variable) for variable in distinct}
+        lists = {name: groups.listed(value) for name, value in ranked.items()}
         arms = Labels(arms.names, groups.first("arm"))
         dimensions = {
             name: Labels(found.names, groups.dimension(name, name in strata))
@@ -72,10 +76,14 @@ def to_units(
             if value in blank
         }
         variables[name] = own.map((values | settled).__getitem__)
-    return Units(arms, dimensions, kinds, variables, kept, dropped, notes)
+    for name, value in ranked.items():
+        kept[name] = blanks.kept(name, {value: blank[value]} if value in blank else {}, arms)
+    return Units(arms, dimensions, kinds, variables, lists, kept, dropped, notes)
 
 
 def _kind(metric: Formula, rows: Rows) -> MetricType:
+    if metric.quantile is not None:
+        return "quantile"
     if metric.is_ratio:
         return "ratio"
     return "proportion" if not metric.summed and _binary(rows.values[metric.outcome[0]]) else "mean"
@@ -126,6 +134,9 @@ class _Groups:
             key = self._keys[value]
             for step in [how] if how in ("sum", "max") else ["sum", "min", "max", "count"]:
                 wanted[f"{step} {key}"] = getattr(pl.col(key), step)()
+        for value, key in self._keys.items():
+            if value.is_list:
+                wanted[f"all {key}"] = pl.col(key).explode().drop_nulls()
             if values[key].has_nulls():
                 wanted[f"count {key}"] = pl.col(key).count()
         frame = pl.DataFrame({"unit": unit} | coded | values)
@@ -172,6 +183,9 @@ class _Groups:
     def blank(self, value: Value) -> Bools:
         """The units that have the value on none of their rows."""
         return (self._units[f"count {self._keys[value]}"] == 0).to_numpy()
+
+    def listed(self, value: Value) -> pl.Series:
+        return self._units[f"all {self._keys[value]}"]
 
     def total(self, variable: Variable) -> Floats:
         value, how = variable
