@@ -7,7 +7,6 @@ import typer
 from abstats import limits
 from abstats.cli import common
 from abstats.cli.common import PARTLY_FAILED, Config, complain
-from abstats.errors import AbstatsError
 
 Experiment = Annotated[
     str | None,
@@ -32,6 +31,13 @@ def plan(
         str | None,
         typer.Option(metavar="SOURCE", help="Take this source's recent rows as the exposures."),
     ] = None,
+    where: Annotated[
+        str | None,
+        typer.Option(metavar="SQL", help="Only the exposures, or --traffic rows, that meet this."),
+    ] = None,
+    traffic_share: Annotated[
+        float, typer.Option(metavar="SHARE", help="The test gets this share of them: 0.2 is 20%.")
+    ] = 1,
     cluster: Annotated[
         str | None,
         typer.Option(metavar="COL", help="Size a test that randomises this column's values."),
@@ -55,24 +61,29 @@ def plan(
       abstats plan --metric revenue --lift 0.02
       abstats plan --metric conversion --days 14 --variants 3
       abstats plan --metric revenue --lift 0.05 --traffic visits
+      abstats plan --metric revenue --lift 0.05 --where "country = 'US'" --traffic-share 0.2
       abstats plan --metric revenue --days 28 --traffic visits --cluster city
     """
-    if (lift is None) == (days is None):
-        raise AbstatsError("Pass exactly one of --lift and --days.")
-    if lift is not None and not (-1 < lift <= 100 and lift != 0):
-        raise AbstatsError(f"--lift: {lift:g} is not a lift to detect. For +2%, write 0.02.")
-    if not 0.5 <= power < 1:
-        raise AbstatsError(f"--power: must be from 0.5 to below 1, such as 0.8, not {power:g}.")
-    if experiment is not None and traffic is not None:
-        raise AbstatsError("Pass at most one of --experiment and --traffic.")
+    from abstats.tools.sizing.question import Question
+
+    question = Question(
+        metric,
+        lift,
+        days,
+        experiment,
+        traffic,
+        power,
+        variants,
+        max_units,
+        cluster,
+        where,
+        traffic_share,
+    )
     project = common.project(config)
 
     from abstats.tools.sizing.printing import print_sizing
-    from abstats.tools.sizing.sizes import Question, size_experiment
+    from abstats.tools.sizing.sizes import size_experiment
 
-    question = Question(
-        metric, lift, days, experiment, traffic, power, variants, max_units, cluster
-    )
     print_sizing(question, size_experiment(project, question))
 
 

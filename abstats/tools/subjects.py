@@ -1,13 +1,14 @@
 """Choosing whose units to study: an experiment's, or those that a source has seen lately."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from abstats import limits
 from abstats.config.calendar import NEVER, to_date, to_day
 from abstats.config.experiments import USUAL_DAYS, Experiment, resolve_experiment
 from abstats.config.id_types import id_columns, unit_column
 from abstats.config.keys import ExperimentKeys, ExposureKeys
-from abstats.config.metrics import Column
+from abstats.config.metrics import Column, Measure, Metric
 from abstats.config.project import Project
 from abstats.errors import AbstatsError, suggest
 from abstats.incremental.fingerprints import Inputs
@@ -18,6 +19,7 @@ from abstats.incremental.state import State
 from abstats.warehouse.queries import identifier, render
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.survey import survey_source
+from abstats.warehouse.tables import Table, condition
 
 
 class NoExposuresError(AbstatsError):
@@ -104,13 +106,33 @@ def clustered_by(subject: Subject, column: str) -> Subject:
     return _survey(subject.warehouse, project, clustered)
 
 
-def from_source(warehouse: Warehouse, source: str, metric: str, cluster: str | None) -> Subject:
+def narrowed(subject: Subject, where: str) -> Subject:
+    """The units whose exposure at entry also meets this condition."""
+    warehouse, experiment = subject.warehouse, subject.experiment
+
+    def filtered(text: str) -> Experiment:
+        return replace(experiment, keys=experiment.keys.model_copy(update={"where": text}))
+
+    alone = _beside(warehouse, experiments={experiment.name: filtered(where)})
+    _condition(alone, alone.exposures, where)
+    own = experiment.keys.where
+    both = where if own is None else f"({own}\n) and ({where}\n)"  # either may end in a comment
+    return _survey(warehouse, warehouse.project, filtered(both))
+
+
+def from_source(
+    warehouse: Warehouse, source: str, metric: str, cluster: str | None, where: str | None
+) -> Subject:
     """An experiment with control alone, which units enter at their first row in recent weeks."""
     project, exposures = warehouse.project, warehouse.project.keys.exposures
     if source not in project.keys.sources:
         hint = suggest(source, project.keys.sources)
         raise AbstatsError(f"{project.path}: no source is named {source!r}. {hint}")
 
+    # Of a text file, only the columns that some metric names are read.
+    named = Measure(Column(source, cluster and identifier(cluster), where, distinct=True))
+    warehouse = _beside(warehouse, metrics=project.metrics | {"": Metric("", "mean", (named,))})
+    project = warehouse.project
     end, table = _yesterday(project) + 1, warehouse.source(source)
     types = list(exposures.unit) if isinstance(exposures.unit, dict) else ["user"]
     for unit_type in (project.keys.defaults.unit_type or types[0], *types):
@@ -132,6 +154,7 @@ def from_source(warehouse: Warehouse, source: str, metric: str, cluster: str | N
         alias=identifier(alias),
         kept=[identifier(name) for name in table.kinds if name.casefold() == folded],
         start=table.midnight(first_day, project.calendar),
+        condition="true" if where is None else _condition(warehouse, table, where),
     )
     stand_in = ExposureKeys.model_validate(
         {
@@ -149,7 +172,22 @@ def from_source(warehouse: Warehouse, source: str, metric: str, cluster: str | N
     design = {"split": split, "where": None, "cluster": cluster}
     own_keys = ExperimentKeys.model_validate(own | design | traits)
     experiment = _measuring(project, source, own_keys, metric)
-    return _survey(warehouse, replace(project, keys=keys), experiment)
+    subject = _survey(warehouse, replace(project, keys=keys), experiment)
+    if not subject.exposure_days:
+        raise AbstatsError(f"--where: no row of {source} since {to_date(first_day)} meets it.")
+    return subject
+
+
+def _condition(warehouse: Warehouse, table: Table, where: str) -> str:
+    try:
+        return condition(warehouse.connection, table, where)
+    except AbstatsError as error:
+        raise AbstatsError(f"--{error}") from None
+
+
+def _beside(warehouse: Warehouse, **changes: Any) -> Warehouse:
+    """The same session, with a changed project."""
+    return Warehouse(replace(warehouse.project, **changes), warehouse.connection, warehouse.memory)
 
 
 def _yesterday(project: Project) -> int:

@@ -9,7 +9,8 @@ from abstats.config.project import load_project
 from abstats.errors import AbstatsError
 from abstats.report.densities import curve
 from abstats.tools.aa.trial import run_aa
-from abstats.tools.sizing.sizes import Question, size_experiment
+from abstats.tools.sizing.question import Question
+from abstats.tools.sizing.sizes import size_experiment
 from benchmarks.calibration import clusters
 from tests.kit import START, assert_same
 

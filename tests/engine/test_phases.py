@@ -12,7 +12,8 @@ from pytest import approx
 from abstats.config.errors import ConfigError
 from abstats.config.project import load_project
 from abstats.tools.aa.trial import run_aa
-from abstats.tools.sizing.sizes import Question, size_experiment
+from abstats.tools.sizing.question import Question
+from abstats.tools.sizing.sizes import size_experiment
 from benchmarks.calibration import strata
 from tests.config.test_docs import examples
 from tests.kit import REVENUE, START, Shop, assert_same, at, day, times

@@ -1,7 +1,7 @@
 """`abstats plan`: the days and units that a lift needs, or the lift that some days can detect."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from abstats.tools.sample import Sample, Scope, read_sample
 from abstats.tools.sizing import power
 from abstats.tools.sizing.curve import Curve, clustered_curve, extended, measured_curve
 from abstats.tools.sizing.power import Design
+from abstats.tools.sizing.question import Question
 from abstats.tools.subjects import NoExposuresError, Subject
 from abstats.warehouse.reader import Warehouse, open_warehouse, with_registry
 
@@ -29,26 +30,12 @@ _DRAWS = 20
 
 
 @dataclass(frozen=True)
-class Question:
-    """Exactly one of `lift` and `days` is given, and the other is the answer."""
-
-    metric: str
-    lift: float | None = None
-    days: int | None = None
-    experiment: str | None = None
-    traffic: str | None = None  # a source whose rows stand for exposures
-    power: float = 0.8
-    variants: int | None = None
-    most_units: int = 1_000_000
-    cluster: str | None = None  # the column to randomise, if not the experiment's own
-
-
-@dataclass(frozen=True)
 class Size:
     """None stands for out of reach."""
 
     cuped: str
     days: int | None
+    planned_days: int | None  # less those while the first windows are open
     units: float | None
     lift: float | None
 
@@ -56,10 +43,8 @@ class Size:
 @dataclass(frozen=True)
 class Sizing:
     scope: Scope
-    metric: Metric
+    experiment: Experiment  # as it was modelled, with the metric alone
     design: Design
-    wait: int  # the days that come before the plan's, while the first windows are open
-    cluster: str | None
     mean: float  # control's, on the last measured day
     variance_reduction: float  # on that day
     sizes: list[Size]
@@ -76,6 +61,11 @@ def size_experiment(project: Project, question: Question) -> Sizing:
             raise AbstatsError(
                 f"{metric.name} cannot be measured under the design of {experiment.name!r}. Plan"
                 " it from another experiment, or with --traffic."
+            )
+        if experiment.keys.switchback and question.traffic_share < 1:
+            raise AbstatsError(
+                "--traffic-share: a switchback takes all of a place's traffic. Choose its places"
+                " with --where."
             )
         # A share of the units would make the clusters look smaller, not fewer.
         most_units = sys.maxsize if experiment.is_clustered else question.most_units
@@ -102,29 +92,32 @@ def size_experiment(project: Project, question: Question) -> Sizing:
     cumulative = metric.window is None and metric.type != "quantile"
     if experiment.is_clustered:  # a cluster gathers units, and a period never grows
         cumulative = not experiment.keys.switchback
-    whole = [extended(curve, time, cumulative) for curve in curves]
-    sign = 1 if metric.better == "higher" else -1
-    critical = design.critical(time, is_benefit=question.lift is None or sign * question.lift > 0)
+    shared = (replace(curve, units=curve.units * question.traffic_share) for curve in curves)
+    whole = [extended(curve, time, cumulative) for curve in shared]
+    is_benefit = question.lift is None or _sign(metric) * question.lift > 0
+    critical = design.critical(time, is_benefit)
     return Sizing(
         scope,
-        metric,
+        experiment,
         design,
-        wait(metric),
-        cluster=experiment.keys.cluster,
         mean=float(curves[0].mean[-1]),
         variance_reduction=float(1 - curves[-1].noise[-1] / curves[0].noise[-1]),
-        sizes=[_size(question, sign, design, curve, critical) for curve in whole],
+        sizes=[_size(question, metric, design, curve, critical) for curve in whole],
     )
 
 
 def _subject(warehouse: Warehouse, question: Question) -> Subject:
     if question.traffic is not None:
-        return subjects.from_source(warehouse, question.traffic, question.metric, question.cluster)
+        return subjects.from_source(
+            warehouse, question.traffic, question.metric, question.cluster, question.where
+        )
     try:
         subject = subjects.from_experiment(
             warehouse, question.experiment, question.metric, question.cluster
         )
         subject = subjects.steadiest(subject)
+        if question.where is not None:
+            subject = subjects.narrowed(subject, question.where)
         return subjects.clustered_by(subject, question.cluster) if question.cluster else subject
     except NoExposuresError as error:
         sources = ", ".join(name for name in warehouse.project.keys.sources if name != LINKS)
@@ -188,14 +181,20 @@ def _design(subject: Subject, sample: Sample, question: Question) -> Design:
     )
 
 
-def _size(question: Question, sign: int, design: Design, curve: Curve, critical: Floats) -> Size:
-    if question.days is not None:
-        day = question.days - 1
-        lift = power.detectable(design, curve, critical, day, sign)
-        return Size(curve.cuped, question.days, float(curve.units[day]), lift)
-    assert question.lift is not None
-    found = power.first_day(design, curve, critical, question.lift)
-    if found is None:
-        units = power.units_needed(design, curve, critical, question.lift)
-        return Size(curve.cuped, None, units, question.lift)
-    return Size(curve.cuped, found + 1, float(curve.units[found]), question.lift)
+def _sign(metric: Metric) -> int:
+    return 1 if metric.better == "higher" else -1
+
+
+def _size(
+    question: Question, metric: Metric, design: Design, curve: Curve, critical: Floats
+) -> Size:
+    lift, days = question.lift, question.days
+    if days is not None:
+        lift = power.detectable(design, curve, critical, days - 1, _sign(metric))
+    else:
+        assert lift is not None
+        if (found := power.first_day(design, curve, critical, lift)) is None:
+            units = power.units_needed(design, curve, critical, lift)
+            return Size(curve.cuped, None, None, units, lift)
+        days = found + 1
+    return Size(curve.cuped, days, max(days - wait(metric), 1), float(curve.units[days - 1]), lift)

@@ -3,17 +3,21 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
+import polars as pl
 import pytest
 from pytest import approx
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 from typer.testing import CliRunner
 
+import abstats
 from abstats.cli import app
 from abstats.config.project import load_project
 from abstats.errors import AbstatsError
 from abstats.tools.aa.trial import Rate, run_aa
-from abstats.tools.sizing.sizes import Question, size_experiment
+from abstats.tools.sizing.question import Question
+from abstats.tools.sizing.sizes import size_experiment
 from tests.kit import ORDERS, REVENUE, START, Shop, day
 
 METRICS = {
@@ -102,6 +106,38 @@ def test_before_any_experiment_a_source_stands_for_the_exposures(shop):
     assert found[0].units == 4000
 
 
+@pytest.mark.parametrize("origin", ["test", "visits"])
+def test_a_filtered_share_of_traffic_agrees_with_the_textbook(shop, origin, tmp_path):
+    shop.config["experiments"]["test"] = {"start_date": START, "where": "user_id % 2 = 0 -- even"}
+    rows = shop.sql("""select variant, e.at, user_id from exposures e""")
+    pl.DataFrame(rows, ["page", "at", "user_id"], orient="row").write_csv(tmp_path / "v.csv")
+    shop.config["sources"]["visits"] = ORDERS | {"table": None, "file": str(tmp_path / "v.csv")}
+    where = "user_id % 2 = 0" if origin == "test" else "variant = 'a'"
+    totals = shop.sql(
+        f"""select variant = 'a', coalesce(sum(amount) filter (o.at >= e.at), 0)
+        from exposures e left join orders o using (user_id)
+        where {where} and user_id < 3000 group by user_id, variant"""
+    )
+    asked = {"experiment": "test", "where": "user_id < 3000"}
+    if origin == "visits":
+        asked = {"traffic": "visits", "where": "user_id::int < 3000 and page = 'a'"}
+    found = abstats.plan(shop.path, metric="revenue", days=14, traffic_share=0.4, **asked)
+    off = found.row(0, named=True)
+    assert off["units"] == approx(0.4 * len(totals)) and origin in off["traffic"]
+    # Two equal arms, and a lift that scales every value. 2.12 is the last bar of 14 days.
+    control = np.array([total for is_control, total in totals if is_control])
+    se = control.std(ddof=1) * np.sqrt((1 + (1 + off["lift"]) ** 2) / (off["units"] / 2))
+    assert off["lift"] * control.mean() / se == approx(2.12 + stats.norm.ppf(0.8), rel=0.005)
+
+
+def test_it_says_first_whose_traffic_it_models(shop):
+    output = printed(shop, "plan --metric revenue --days 7 --where user_id<2000 --traffic-share .5")
+    assert output.output.split("\n")[0] == (
+        "Traffic is from the experiment test where user_id<2000: 2,000 units over 14 days,"
+        " 2026-03-01 to 2026-03-14. The test gets 50% of the units."
+    )
+
+
 def test_a_source_brings_its_own_type_of_id(shop):
     devices = {"unit": {"device": "user_id"}}
     shop.config["exposures"]["unit"] = {"user": "variant", "device": "user_id"}
@@ -130,6 +166,12 @@ def test_commands_say_what_they_assume_and_write_nothing(shop):
         ("--metric revenu --days 7", "Did you mean 'revenue'"),
         ("--metric revenue --days 7 --experiment tset", "Did you mean 'test'"),
         ("--metric revenue --days 7 --traffic order", "Did you mean 'orders'"),
+        ("--metric revenue --days 7 --traffic-share 20", "write 0.2"),
+        ("--metric revenue --days 7 --traffic-share 0", "not a share"),
+        ("--metric revenue --days 7 --where nope>1", "^--where: 'nope>1'.*nope"),
+        ("--metric revenue --days 7 --where true)or(true", "^--where"),
+        ("--metric revenue --days 7 --where user_id<0", "counts no units"),
+        ("--metric revenue --days 7 --traffic orders --where amount<0", "no row of orders"),
         ("--metric nothing --days 7", "cannot be planned"),
         ("--metric broken --days 7", "no_such_column"),
     ],
