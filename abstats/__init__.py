@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from abstats.errors import AbstatsError, RunFailedError
 
 if TYPE_CHECKING:
-    from abstats.api import backfill, results, run
+    from abstats.api import backfill, plan, results, run, units
     from abstats.files.options import FileOptions
     from abstats.incremental.journal import Summary
     from abstats.tools.analyze.api import analyze, analyze_counts
@@ -21,8 +21,10 @@ __all__ = [
     "analyze",
     "analyze_counts",
     "backfill",
+    "plan",
     "results",
     "run",
+    "units",
 ]
 
 # Loaded on first use, so that the command line starts quickly.
@@ -33,8 +35,10 @@ _HOMES = {
     "analyze": "abstats.tools.analyze.api",
     "analyze_counts": "abstats.tools.analyze.api",
     "backfill": "abstats.api",
+    "plan": "abstats.api",
     "results": "abstats.api",
     "run": "abstats.api",
+    "units": "abstats.api",
 }
 
 

@@ -1,11 +1,13 @@
-"""Running a project and reading its results from Python."""
+"""Running a project, and reading its results and its units, from Python."""
 
+import logging
 from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
 
 import polars as pl
 
+from abstats.concealing import concealed_errors
 from abstats.config.project import load_project
 from abstats.errors import AbstatsError, RunFailedError, suggest
 from abstats.incremental.journal import Summary
@@ -63,6 +65,64 @@ def results(
     if experiment not in (names := store.read("experiments")["experiment"]):
         raise AbstatsError(f"There are no results for {experiment!r}. {suggest(experiment, names)}")
     return store.read(table, "experiment = ?", experiment)
+
+
+def units(
+    config: str | Path | None = None,
+    experiment: str | None = None,
+    *,
+    as_of: date | str | None = None,
+) -> pl.DataFrame:
+    """The rows that `abstats units` writes. What that command warns of is logged."""
+    from abstats.tools.units.reading import read_units
+
+    if experiment is None:
+        raise AbstatsError('Name the experiment, as in units("abstats.toml", "new_checkout").')
+    with concealed_errors(), read_units(load_project(config), experiment, _date(as_of)) as table:
+        for line in (*table.warnings, *table.faults):
+            logging.getLogger("abstats").warning("%s", line)
+        return table.rows.collect()
+
+
+def plan(
+    config: str | Path | None = None,
+    *,
+    metric: str,
+    lift: float | None = None,
+    days: int | None = None,
+    experiment: str | None = None,
+    traffic: str | None = None,
+    where: str | None = None,
+    traffic_share: float = 1,
+    cluster: str | None = None,
+    power: float = 0.8,
+    variants: int | None = None,
+    max_units: int = 1_000_000,
+) -> pl.DataFrame:
+    """The table of `abstats plan`, after a column that says whose traffic it models."""
+    from abstats.tools.sizing import printing
+    from abstats.tools.sizing.question import Question
+    from abstats.tools.sizing.sizes import size_experiment
+
+    question = Question(
+        metric,
+        lift,
+        days,
+        experiment,
+        traffic,
+        power,
+        variants,
+        max_units,
+        cluster,
+        where,
+        traffic_share,
+    )
+    with concealed_errors():
+        sizing = size_experiment(load_project(config), question)
+    whose = {"traffic": printing.traffic(question, sizing)}
+    counts = dict.fromkeys(["days", "planned_days"], pl.Int64)
+    types = counts | dict.fromkeys(["units", "lift"], pl.Float64)
+    return pl.DataFrame([whose | vars(size) for size in sizing.sizes], schema_overrides=types)
 
 
 def _execute(config: str | Path | None, request: Request) -> Summary:

@@ -1,4 +1,4 @@
-"""The commands that read stored results."""
+"""The commands that read stored results, and the units behind them."""
 
 from datetime import date
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from abstats.cli import common
-from abstats.cli.common import Config, date_option
+from abstats.cli.common import PARTLY_FAILED, Config, complain, date_option
 from abstats.concealing import conceal
 
 Day = Annotated[date | None, date_option("--date", "As of this day. Default: the newest.")]
@@ -78,4 +78,55 @@ def report(
     print(f"Digest: {printable(conceal(str(folder / 'digest.md')))}")
 
 
-COMMANDS = (show, changes, report)
+def units(
+    experiment: Annotated[str, typer.Argument(metavar="EXPERIMENT", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Ending in .parquet or .csv.")],
+    day: Day = None,
+    config: Config = None,
+) -> None:
+    """Write the units behind an experiment's results, a row each.
+
+    It prints the analyze commands that give the same estimates from that file.
+
+    \b
+    Examples:
+      abstats units new_checkout --out units.parquet
+      abstats units new_checkout --date 2026-03-14 --out units.csv
+    """
+    project, out = common.project(config), out.expanduser()
+
+    from abstats.config.calendar import to_date
+    from abstats.report.summary import counted
+    from abstats.report.text import printable
+    from abstats.tools.units.commands import analyze_commands
+    from abstats.tools.units.output import refuse_target, write_units
+    from abstats.tools.units.reading import read_units
+
+    refuse_target(project, out)
+    with read_units(project, experiment, day) as table:
+        write_units(table, out)
+        commands, notes = analyze_commands(table, out)
+    lines = [f"{out}: {counted(table.units, 'unit')} of {experiment}, as of {to_date(table.day)}."]
+    if not table.is_stored:
+        lines.append("No results are stored for that day.")
+    elif not table.warnings:
+        lines.append("The stored results were computed from the same rows and definitions.")
+    if commands:
+        lines.append(
+            "analyze gives each estimate, interval, p-value and posterior. It has no plan or"
+            " history, so not the corrected, sequential, shrunk and total columns, or the decision."
+        )
+    # As comments, so that the whole output is a script.
+    for line in (*lines, *notes):
+        print(f"# {printable(line)}")
+    for command in commands:
+        print(printable(command))
+    for warning in table.warnings:
+        complain(warning, prefix="warning: ")
+    for fault in table.faults:
+        complain(fault)
+    if table.faults:
+        raise typer.Exit(PARTLY_FAILED)
+
+
+COMMANDS = (show, changes, report, units)

@@ -44,6 +44,15 @@ class Thresholds:
     history_caps: Caps | None = None
     quantiles: dict[int, Floats] = field(default_factory=dict)  # by view: [group, slot]
 
+    def capped(
+        self, outcome: Floats, history: list[Floats]
+    ) -> tuple[Floats, Floats | list[Floats]]:
+        """A history that has caps gains a slot axis, like the outcome."""
+        outcome = winsorise(outcome, self.caps) if self.caps else outcome
+        if self.history_caps:
+            return outcome, winsorise([half[:, None] for half in history], self.history_caps)
+        return outcome, history
+
 
 class UnitSample(NamedTuple):
     """Some units' variables, without their ids, for drawing what CUPED did."""
@@ -144,13 +153,9 @@ def _nonzero(spells: Spells, totals: Floats, slots: int) -> Items:
 
 def _totals(cohort: Cohort, values: Values, metric: Metric, ranked: Thresholds) -> MetricMoments:
     job = cohort.job
-    outcome, history = values.outcomes(metric), values.history(metric)
-    before: Floats | list[Floats] = history
-    if ranked.caps:
-        outcome = winsorise(outcome, ranked.caps)
-    if ranked.history_caps:
-        before = winsorise([half[:, None] for half in history], ranked.history_caps)
-    own = UnitValues.of(outcome, before, values.further_covariates(metric))
+    history = values.history(metric)
+    outcome, before = ranked.capped(values.outcomes(metric), history)
+    own = UnitValues.of(outcome, before, list(values.further_covariates(metric).values()))
     found = MetricMoments([])
     for view in range(len(job.views)):
         spells = cohort.spells(metric, view)

@@ -1,6 +1,7 @@
 """One experiment's units in one shard: when each counts, and in which group."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,13 @@ from abstats.engine.layout import OpenShard
 from abstats.engine.numbering import scramble
 from abstats.engine.periods import Periods
 from abstats.engine.unit_counts import Segmentation
+
+
+class Label(NamedTuple):
+    """What a column of unit values holds."""
+
+    of: str  # a metric or a trait
+    part: str = ""
 
 
 class Cohort(Periods):
@@ -71,16 +79,25 @@ class Cohort(Periods):
         return self.shard.coded(name).take(self._entries)
 
     @cached_property
-    def numbers(self) -> list[Floats]:
+    def numbers(self) -> dict[Label, Floats]:
         """Each numeric covariate, and whether it is missing. That makes its filling immaterial."""
-        names = (n for n in self.job.experiment.covariates if n in self.shard.layout.numbers)
-        found = (self.trait(f"number:{name}").astype(np.float64) for name in names)
-        return [half for x in found for half in (np.where(np.isinf(x), 0, x), np.isinf(x) * 1.0)]
+        found = {}
+        for name in self.job.experiment.covariates:
+            if name in self.shard.layout.numbers:
+                values = self.trait(f"number:{name}").astype(np.float64)
+                found[Label(name, "or_zero")] = np.where(np.isinf(values), 0, values)
+                found[Label(name, "missing")] = np.isinf(values) * 1.0
+        return found
 
     @cached_property
-    def indicators(self) -> list[Floats]:
-        found = ((self.coded(name), codes) for name, codes in self.job.categories.items())
-        return [(values == code) * 1.0 for values, codes in found for code in codes]
+    def indicators(self) -> dict[Label, Floats]:
+        found = {}
+        for name, codes in self.job.categories.items():
+            values, names = self.coded(name), self.shard.layout.dimensions[name]
+            for code in codes:
+                part = f"is_{names[code - 1]}" if code else "missing"
+                found[Label(name, part)] = (values == code) * 1.0
+        return found
 
     def spells(self, metric: Metric, view_index: int) -> Spells:
         """When each unit counts towards the metric, and in which segment and arm of the view."""

@@ -12,11 +12,12 @@ from abstats.config.calendar import NEVER
 from abstats.config.metrics import Column, Measure, Metric
 from abstats.engine import quantile_rows
 from abstats.engine.accumulate import Spells
-from abstats.engine.cohort import Cohort
+from abstats.engine.cohort import Cohort, Label
+from abstats.engine.jobs import ragged
 from abstats.engine.ordering import seek
 from abstats.engine.periods import LAST_MONTH, LAST_WEEK, PRE, Period, during, same_time_of_week
 from abstats.engine.ranks import Items
-from abstats.engine.totals import MODES, daily_totals, first_counted, running_totals
+from abstats.engine.totals import MODES, SKIPPED, daily_totals, first_counted, running_totals
 
 
 class Caps(NamedTuple):
@@ -37,7 +38,7 @@ class Values:
         """[variable, unit, slot]"""
         cohort, period = self._cohort, during(metric.window)
         if metric.type == "funnel":
-            done = self._first_slots(metric)[-1][:, None] <= np.arange(len(cohort.days))
+            done = self.first_slots(metric)[-1][:, None] <= np.arange(len(cohort.days))
             return self._spoilt(metric, period, done.astype(np.float64))[None]
         out = np.empty((len(metric.measures), len(cohort), len(cohort.days)))
         for measure, target in zip(metric.measures, out, strict=True):
@@ -47,7 +48,7 @@ class Values:
     def steps_reached(self, metric: Metric, spells: Spells) -> Ints:
         """[step, group, slot]: the counted units that had got so far through a funnel."""
         shape = len(metric.measures), spells.size, len(self._cohort.days) + 1
-        starts = self._first_slots(metric)[:, spells.rows].clip(spells.start, spells.stop)
+        starts = self.first_slots(metric)[:, spells.rows].clip(spells.start, spells.stop)
         cells = (np.arange(shape[0])[:, None] * shape[1] + spells.groups) * shape[2]
         came, left = (
             np.bincount((cells + slots).ravel(), minlength=math.prod(shape))
@@ -85,31 +86,37 @@ class Values:
         # A long look-back must not let one old NaN spoil the metric, so that unit looks back less.
         return list(np.where(np.isfinite(whole).all(0), whole, self._before(metric, LAST_MONTH)))
 
-    def further_covariates(self, metric: Metric) -> list[Floats]:
+    def further_covariates(self, metric: Metric) -> dict[Label, Floats]:
         """Those of `multi`, the most useful first. docs/calibration.md has what they add."""
         cohort = self._cohort
         if cohort.job.experiment.cuped != "multi":
-            return []
+            return {}
         columns = [measure.column for measure in metric.measures]
         summed = columns[-1:] if metric.type == "funnel" else columns
-        main, other = list(_weighted(metric, list(map(cohort.decayed, summed)))), []
+        decayed = _weighted(metric, list(map(cohort.decayed, summed)))
+        main, other = labelled(metric, decayed, "decayed"), {}
         if metric.type != "ratio":
-            other = [np.copysign(np.sqrt(np.abs(main[0])), main[0])]
+            root = np.copysign(np.sqrt(np.abs(decayed[0])), decayed[0])
+            other = labelled(metric, [root], "decayed_root")
             if not metric.adds_up or metric.is_capped:
                 main, other = other, main  # such an outcome levels off, as a root does
         if columns[0] not in summed or (columns[0].value and not columns[0].distinct):
-            other.append(cohort.decayed(columns[0], counting=True))
-        return [
-            *(cohort.total(measure, PRE) for measure in metric.covariates),
-            *cohort.numbers,
-            *main,
+            other[Label(metric.name, "decayed_rows")] = cohort.decayed(columns[0], counting=True)
+        named = enumerate(metric.covariates, 1)
+        return {
+            **{Label(metric.name, f"covariate{at}"): cohort.total(m, PRE) for at, m in named},
+            **cohort.numbers,
+            **main,
             # With `main`, these span its product with the unit's time in the experiment.
-            *(half * cohort.lateness for half in main),
-            cohort.lateness,
-            *self._before(metric, LAST_WEEK),
-            *other,
-            *cohort.indicators,
-        ]
+            **{
+                Label(of, f"{part}_by_lateness"): x * cohort.lateness
+                for (of, part), x in main.items()
+            },
+            Label("entry", "lateness"): cohort.lateness,
+            **labelled(metric, self._before(metric, LAST_WEEK), "last_week"),
+            **other,
+            **cohort.indicators,
+        }
 
     def _before(self, metric: Metric, period: Period) -> list[Floats]:
         if metric.type == "funnel":
@@ -125,6 +132,13 @@ class Values:
             *self._rows_of(metric, spells), spells.start, spells.stop, spells.groups
         )
         return Items(*rows, (spells.size, len(self._cohort.days)))
+
+    def row_values(self, metric: Metric) -> tuple[Ints, Floats]:
+        """A quantile's rows by the last day, in order of time: each one's unit, and its value."""
+        column = metric.measures[0].column
+        units, rows = ragged(*self._cohort.rows(column.source, during(metric.window)))
+        values = self._shard.values(column)[rows]
+        return units[values != SKIPPED], values[values != SKIPPED]
 
     def rows_below(self, metric: Metric, spells: Spells, limits: Floats) -> Floats:
         """[2, spell, slot]: the rows at or below limits[group, slot], and all rows."""
@@ -150,7 +164,7 @@ class Values:
             out,
         )
 
-    def _first_slots(self, metric: Metric) -> Ints:
+    def first_slots(self, metric: Metric) -> Ints:
         """[step, unit]: the first slot by which the unit had reached the funnel's step."""
         if metric not in self._funnels:
             cutoffs = self._cohort.clock.midnights(False)[self._cohort.days + 1]
@@ -192,6 +206,15 @@ class Values:
                 self._running(measure, period, step)
                 done += 0 * step
         return done
+
+
+def labelled(
+    metric: Metric, variables: Sequence[Floats] | Floats, part: str = ""
+) -> dict[Label, Floats]:
+    """A metric's one variable, or a ratio's two, by name."""
+    halves = ["numerator", "denominator"] if len(variables) == 2 else [""]
+    named = zip(halves, variables, strict=False)
+    return {Label(metric.name, f"{half}_{part}".strip("_")): values for half, values in named}
 
 
 def _weighted(metric: Metric, measured: Sequence[Floats] | Floats) -> Sequence[Floats] | Floats:

@@ -1,11 +1,11 @@
 """The report's files: safe names, atomic writes, and no harm to files that are not ours."""
 
 import hashlib
-import os
 import re
 from pathlib import Path
 
 from abstats.errors import AbstatsError
+from abstats.files.write import replacing
 
 _PLAIN = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,79}")
 _HEAD = 200  # bytes: enough for any mark and stamp
@@ -41,11 +41,5 @@ def claim(path: Path, mark: str) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
-    """A reader sees the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".abstats-{os.urandom(6).hex()}.partial")
-    try:
+    with replacing(path) as partial:
         partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

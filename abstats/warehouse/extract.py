@@ -146,6 +146,14 @@ def read_spans(warehouse: Warehouse, extract: Extract) -> Rows:
     return {series.name.removeprefix("_"): series.to_numpy() for series in spans}
 
 
+def read_ids(warehouse: Warehouse, extract: Extract) -> Iterator[pl.DataFrame]:
+    """Each exposed unit once: its `id` as it is matched, and the `key` that its rows carry."""
+    measured = exposure_query(warehouse, extract.experiments[: extract.measured], extract.day)
+    warehouse.connection.execute(render("read/exposed_units", **measured))
+    batches = stream(warehouse.connection, "select _key as id, _key as key from abstats_units")
+    return map(_keyed, batches)
+
+
 def read_excluded(warehouse: Warehouse, extract: Extract) -> dict[int, Ints]:
     """The keys of `exclude_units`, for each experiment that has it."""
     queries = {code: warehouse.excluded(e) for code, e in enumerate(extract.experiments)}
