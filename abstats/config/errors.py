@@ -61,7 +61,9 @@ def _describe(fault: Mapping[str, Any], place: tuple[str, ...]) -> str:
 
 
 def _hint(path: list[str]) -> str:
-    model = _SECTIONS[path[0]] if len(path) > 1 else keys.ProjectKeys
+    model = _SECTIONS[path[0].partition("[")[0]] if len(path) > 1 else keys.ProjectKeys
+    if issubclass(model, keys.TableKeys) and path[-2] == "time":
+        return suggest(path[-1], keys.UnixTime.model_fields)
     if "lift_prior" in path[:-1]:
         model = keys.NormalPrior
     if path[2:-1] == ["outcome"]:

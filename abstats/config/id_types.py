@@ -61,26 +61,43 @@ def unit_types(exposures: TableKeys) -> dict[str, str]:
     return exposures.unit if isinstance(exposures.unit, dict) else {"user": exposures.unit}
 
 
+def types_by_column(*tables: TableKeys | None) -> dict[str, str]:
+    """The type of id that these tables give each column's name, where they agree."""
+    units = (table.unit for table in tables if table and isinstance(table.unit, dict))
+    pairs = [(column.casefold(), name) for unit in units for name, column in unit.items()]
+    found = dict(pairs)
+    unclear = {column for column, name in pairs if found[column] != name}
+    return {column: name for column, name in found.items() if column not in unclear}
+
+
+def typed(place: str, table: Table, types: dict[str, str]) -> Table:
+    """With a type for a lone id column. `types` is from `types_by_column`."""
+    if isinstance(table.unit, dict):
+        return table
+    if table.unit.casefold() not in types:
+        names = dict.fromkeys(types.values() or ["user"])
+        forms = " or ".join(f'{{ {name} = "{table.unit}" }}' for name in names)
+        raise ConfigError(f"{place}.unit: say which type of id it holds: {forms}.")
+    return table.model_copy(update={"unit": {types[table.unit.casefold()]: table.unit}})
+
+
 def with_links(keys: ProjectKeys) -> ProjectKeys:
-    """With [identities] among the sources, and a type for every id column, none of them guessed."""
-    if keys.identities is None:
+    """With [identities] among the sources, and a type for every id column, none of them guessed.
+
+    Several exposure tables leave no first type to assume either, unless they have only one.
+    """
+    exposures = keys.exposures.tables.values()
+    if keys.identities is None and 1 in (len(exposures), len(unit_types(keys.exposures))):
         return keys
-    known = (u for u in (keys.identities.unit, keys.exposures.unit) if isinstance(u, dict))
-    types = {column.casefold(): name for unit in known for name, column in unit.items()}
-
-    def typed(place: str, table: Table) -> Table:
-        if isinstance(table.unit, dict):
-            return table
-        if table.unit.casefold() not in types:
-            forms = (f'{{ {name} = "{table.unit}" }}' for name in dict.fromkeys(types.values()))
-            raise ConfigError(f"{place}.unit: say which type of id it holds: {' or '.join(forms)}.")
-        return table.model_copy(update={"unit": {types[table.unit.casefold()]: table.unit}})
-
-    sources = {name: typed(f"sources.{name}", table) for name, table in keys.sources.items()}
+    types = types_by_column(keys.identities, *exposures)
+    sources = {name: typed(f"sources.{name}", t, types) for name, t in keys.sources.items()}
+    attributes = {
+        name: typed(f"attributes.{name}", t, types) for name, t in keys.attributes.items()
+    }
     return keys.model_copy(
         update={
-            "exposures": typed("exposures", keys.exposures),
-            "attributes": {n: typed(f"attributes.{n}", t) for n, t in keys.attributes.items()},
-            "sources": sources | {LINKS: keys.identities},
+            "exposures": typed("exposures", keys.exposures, types),
+            "attributes": attributes,
+            "sources": sources | ({LINKS: keys.identities} if keys.identities else {}),
         }
     )

@@ -43,6 +43,9 @@ def document(reference: str) -> str:
     schema.pop("required", None)  # an included file has only some sections
     experiment = schema["$defs"]["ExperimentKeys"]
     experiment["anyOf"] = [{"required": experiment.pop("required")}, {"required": ["phases"]}]
+    table = schema["properties"]["exposures"]
+    several = {"type": "array", "items": table, "minItems": 1}
+    schema["properties"]["exposures"] = {"anyOf": [table, several]}
     sections = [_meanings(section) for section in re.split(r"(?m)^## ", reference)]
     for model in (schema, *schema["$defs"].values()):
         model.pop("description", None)

@@ -108,6 +108,17 @@ def _prior(value: Any) -> Any:
     return value if isinstance(value, str) else NormalPrior.model_validate(value)
 
 
+def _time(value: Any) -> Any:
+    if not (isinstance(value, dict | UnixTime) or (isinstance(value, str) and value)):
+        raise ValueError('name a column, or one of Unix times: { column = "ts", epoch = "ms" }')
+    return value if isinstance(value, str) else UnixTime.model_validate(value)
+
+
+def _unlike(derived: dict[str, str]) -> dict[str, str]:
+    _distinct([name.casefold() for name in derived])  # SQL ignores case
+    return derived
+
+
 def _unit(value: Any) -> Any:
     columns = list(value.values()) if isinstance(value, dict) else [value]
     if not columns or not all(isinstance(column, str) and column for column in columns):
@@ -182,6 +193,14 @@ class Keys(BaseModel):
 _SHARES = TypeAdapter(Split, config=ConfigDict(allow_inf_nan=False, defer_build=True))
 
 
+class UnixTime(Keys):
+    column: Text
+    epoch: Literal["s", "ms", "us", "ns"]
+
+
+Time = Annotated[Text | UnixTime, BeforeValidator(_time)]
+
+
 class TableKeys(FileOptions):
     model_config = Keys.model_config
 
@@ -189,7 +208,9 @@ class TableKeys(FileOptions):
     sql: Text | None = None
     file: Location | None = None
     unit: Annotated[str | dict[str, str], BeforeValidator(_unit)]
-    time: Text | None = None
+    time: Time | None = None
+    where: Text | None = None
+    derived: Annotated[dict[Text, Text], AfterValidator(_unlike)] | None = None
     timezone: Zone | None = None
     daily: bool | None = None
 
@@ -207,9 +228,19 @@ class TableKeys(FileOptions):
     def origin(self) -> str:
         return self.table or self.sql or self.file or ""
 
+    @property
+    def selection(self) -> object:
+        """All that says which rows and values these are, for fingerprints."""
+        shape = [self.where, self.derived]
+        return [self.origin, *shape] if any(shape) else self.origin
+
+    @property
+    def time_column(self) -> str | None:
+        return self.time.column if isinstance(self.time, UnixTime) else self.time
+
 
 class SourceKeys(TableKeys):
-    time: Text
+    time: Time
     late_days: Days | None = None
 
 
@@ -226,6 +257,11 @@ class ExposureKeys(SourceKeys):
     variant: Text
     ignore_variants: Annotated[list[Variant], Field(default_factory=list)]
     dimensions: Annotated[Dimensions, Field(default_factory=list)]
+
+    @property
+    def tables(self) -> "dict[str, ExposureKeys]":
+        """By their place in the config. For several, see exposures.py."""
+        return {"exposures": self}
 
 
 class MetricKeys(Keys):
@@ -362,3 +398,8 @@ class ProjectKeys(IncludeKeys, NotifyKeys, GroupKeys):
     metrics: dict[str, MetricKeys] = {}
     experiments: dict[str, ExperimentKeys] = {}
     registry: RegistryKeys | None = None
+
+    def written(self) -> dict[str, Any]:
+        """The keys, each exposure table's under its own place."""
+        tables = {place: keys.model_dump() for place, keys in self.exposures.tables.items()}
+        return tables | self.model_dump(exclude={"exposures"})

@@ -12,6 +12,7 @@ from abstats.config import environment
 from abstats.config.calendar import Calendar
 from abstats.config.errors import ConfigError, validate
 from abstats.config.experiments import Experiment, resolve_experiment
+from abstats.config.exposures import read_keys
 from abstats.config.groups import (
     Groups,
     naming_groups,
@@ -26,6 +27,11 @@ from abstats.config.metric_names import resolve_metrics
 from abstats.config.metrics import Metric
 from abstats.config.traits import attribute_tables
 from abstats.errors import AbstatsError, suggest
+
+UNTRUSTED_SQL = (
+    "SQL, which could read any table or file. Move it to [defaults] or, if you trust everyone who"
+    " can write these rows, set allow_sql = true in [registry]."
+)
 
 
 @dataclass(frozen=True)
@@ -74,8 +80,9 @@ class Project:
 
     def require_environment(self, *keys: str, but: str = "") -> None:
         """Raise unless every name in these top-level keys, or in all of them, is set."""
+        written = self.keys.written().items()
         try:
-            environment.require(self.keys.model_dump(include=set(keys) or None, exclude={but}))
+            environment.require({k: v for k, v in written if k != but and (not keys or k in keys)})
         except ConfigError as error:
             raise self.files.blame(error) from None
 
@@ -96,6 +103,13 @@ class Project:
         """Where the experiment's value for this key is written."""
         inherited = key in self.keys.defaults.model_fields_set - experiment.own_keys
         return "defaults" if inherited else f"experiments.{experiment.name}"
+
+    def allows_sql(self, experiment: Experiment, trait: str) -> bool:
+        """Whether a trait may be an expression. Only the table knows whether it is a column."""
+        registry, defaults = self.keys.registry, self.keys.defaults
+        is_reviewed = trait in (*(defaults.dimensions or ()), *defaults.covariates)
+        is_reviewed |= experiment.name in self.keys.experiments
+        return is_reviewed or registry is None or registry.allow_sql
 
     def select(self, names: Iterable[str] = ()) -> list[Experiment]:
         """The named experiments, or all of them, in order of their start."""
@@ -120,11 +134,7 @@ class Project:
                 if experiments.pop(name, None) or name in rejected:
                     raise ConfigError(f"experiments.{name}: has two rows. Keep one.")
                 if refused := [key for key in SQL_KEYS if key in values and not allow_sql]:
-                    raise ConfigError(
-                        f"experiments.{name}.{refused[0]}: holds SQL, which could read any table or"
-                        " file. Move it to [defaults] or, if you trust everyone who can write these"
-                        " rows, set allow_sql = true in [registry]."
-                    )
+                    raise ConfigError(f"experiments.{name}.{refused[0]}: holds {UNTRUSTED_SQL}")
                 environment.refuse_misplaced({"experiments": {name: values}})
                 keys = validate(ExperimentKeys, spelt_out(values, self.groups), "experiments", name)
                 experiment = resolve_experiment(name, keys, self.keys, self.metrics)
@@ -145,7 +155,7 @@ def load_project(config: str | Path | None = None) -> Project:
     try:
         environment.refuse_misplaced(values)
         groups = read_groups(values)
-        keys = validate(ProjectKeys, spelt_out_everywhere(values, groups))
+        keys = read_keys(spelt_out_everywhere(values, groups))
         _need_warehouse(keys)
         metrics = resolve_metrics(keys.metrics, keys.sources)
         keys = with_links(keys)
@@ -164,7 +174,7 @@ def load_project(config: str | Path | None = None) -> Project:
 
 def _need_warehouse(keys: ProjectKeys) -> None:
     if keys.warehouse is None and keys.setup is None:
-        for path, _ in environment.texts(keys.model_dump()):
+        for path, _ in environment.texts(keys.written()):
             if path[-1] == "table":
                 raise ConfigError(
                     f"warehouse: this key is required, since {'.'.join(path)} names a table and no"

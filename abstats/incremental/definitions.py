@@ -136,7 +136,8 @@ def changed_keys(old: Definition, new: Definition) -> list[str]:
 
 
 def table_keys(keys: TableKeys) -> Definition:
-    return keys.model_dump(exclude_none=True, exclude={"late_days"})
+    waits: dict[str, Any] = {"late_days": True, "members": {"__all__": {"late_days"}}}
+    return keys.model_dump(exclude_none=True, exclude=waits)
 
 
 def _table(project: Project, experiment: Experiment, keys: TableKeys, daily: bool) -> Definition:

@@ -142,7 +142,7 @@ def _count(
             continue
         # Nothing detected from the rows goes in, or emptying a table would pass for an edit.
         clock = table.keys.time, table.keys.timezone, table.keys.daily, warehouse.project.calendar
-        origin = digest(source == EXPOSURES, table.keys.origin, unit, clock)
+        origin = digest(source == EXPOSURES, table.keys.selection, unit, clock)
         origins = [_keyed(origin, source, one.experiment) for one in users]
         spans = [one.days(source, through) for one in users]
         days = [_days(stream, key, span) for stream, span in zip(streams, spans, strict=True)]

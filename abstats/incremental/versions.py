@@ -17,9 +17,9 @@ def metric_version(project: Project, metric: Metric) -> str:
     """It changes with the metric's meaning, and not with its label or its sources' names."""
     definition = definitions.metric_definition(metric)
     for measure in definition["measures"] + definition.get("covariates", []):
-        measure["source"] = project.keys.sources[measure["source"]].origin
+        measure["source"] = project.keys.sources[measure["source"]].selection
     if metric.linked:
-        definition[LINKS] = project.keys.sources[LINKS].origin
+        definition[LINKS] = project.keys.sources[LINKS].selection
     return digest(definition)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from abstats.config.calendar import NEVER, SECOND
 from abstats.config.experiments import Experiment
+from abstats.config.exposures import IGNORED
 from abstats.config.metrics import LINKS
 from abstats.naming import as_name
 from abstats.warehouse.demand import FIRST_LINK_DAY
@@ -28,8 +29,16 @@ def exposure_query(
         if condition := warehouse.eligibility(experiment):
             filters.setdefault(condition, []).append(experiment.name)
     own = {e.name: trait_columns(warehouse, [e]) for e in experiments} if traits else {}
+    tables = warehouse.project.keys.exposures.tables.values()
+    ignored = sorted({variant for keys in tables for variant in keys.ignore_variants})
     return {
         "table": table,
+        "ignored": IGNORED,
+        "spared": [
+            (e.name, variant)
+            for e in experiments
+            for variant in filter(replace(e.variants, ignored=ignored).is_arm, ignored)
+        ],
         "unit": warehouse.key(table, experiments[0].unit_type),
         "names": [experiment.name for experiment in experiments],
         "logged": {e.name: e.key for e in experiments if e.key != e.name},

@@ -12,7 +12,10 @@ TEXTS = {"varchar", "enum"}
 
 def as_text(name: str, kind: str) -> str:
     """A column as text with no collation. A whole number has no decimals, so 7.0 is '7'."""
-    column = identifier(name)
+    return sql_as_text(identifier(name), kind)
+
+
+def sql_as_text(column: str, kind: str) -> str:
     if kind not in FRACTIONS:
         return f'({column}::varchar collate "binary")'
     exact = "" if kind == "decimal" else f" and abs({column}) < {2**53}"

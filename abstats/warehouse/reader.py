@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +12,7 @@ import polars as pl
 from abstats.config.environment import expand_sql
 from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment
+from abstats.config.exposures import ExposureUnion
 from abstats.config.id_types import IdColumns, id_columns
 from abstats.config.keys import TableKeys
 from abstats.config.metrics import LINKS, Column
@@ -21,10 +22,12 @@ from abstats.warehouse import tables
 from abstats.warehouse.connection import connect
 from abstats.warehouse.ids import as_key
 from abstats.warehouse.memory import limited
+from abstats.warehouse.origins import could_be_sql
 from abstats.warehouse.paths import relative_to
 from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, describe, fetch, identifier
 from abstats.warehouse.setup import run_setup
 from abstats.warehouse.tables import Table
+from abstats.warehouse.union import union_of
 from abstats.warehouse.user_sql import subquery
 
 _JSON_KEYS = {"split", "guardrails", "metrics", "novelty_metrics", "lift_prior", "tags", "outcome"}
@@ -38,10 +41,7 @@ class Warehouse:
 
     @property
     def exposures(self) -> Table:
-        filters = [e.keys.where for e in self.project.experiments.values() if e.keys.where]
-        traits = (trait for e in self.project.experiments.values() for trait in e.traits)
-        named = [identifier(trait.name) for trait in traits if trait.table is None]
-        return self._table("exposures", self.project.keys.exposures, filters + named)
+        return self._once("exposures", self._exposures)
 
     def attributes(self, name: str) -> Table:
         return self._table(f"attributes.{name}", self.project.keys.attributes[name], [])
@@ -106,16 +106,31 @@ class Warehouse:
         key = as_key(*kinds.popitem(), self.has_integer_ids(experiment.unit_type))
         return f"select distinct {key} as _key from {query} where _key is not null"
 
+    def _exposures(self) -> Table:
+        keys, experiments = self.project.keys.exposures, self.project.experiments.values()
+        traits = dict.fromkeys(t.name for e in experiments for t in e.traits if t.table is None)
+        texts = [e.keys.where for e in experiments if e.keys.where]
+        texts += [*map(identifier, traits), *filter(could_be_sql, traits)]
+        members = [self._open(place, own, texts) for place, own in keys.tables.items()]
+        if isinstance(keys, ExposureUnion):
+            return union_of(self.connection, keys, members, texts)
+        return members[0]
+
     def _table(
         self, place: str, keys: TableKeys, texts: list[str], numbers: Sequence[str] = ()
     ) -> Table:
+        return self._once(place, lambda: self._open(place, keys, texts, numbers))
+
+    def _open(
+        self, place: str, keys: TableKeys, texts: list[str], numbers: Sequence[str] = ()
+    ) -> Table:
+        folder, calendar = self.project.path.parent, self.project.calendar
+        return tables.open_table(self.connection, place, keys, folder, calendar, texts, numbers)
+
+    def _once(self, place: str, opened: Callable[[], Table]) -> Table:
         if place not in self._tables:
-            folder, calendar = self.project.path.parent, self.project.calendar
             try:
-                table = tables.open_table(
-                    self.connection, place, keys, folder, calendar, texts, numbers
-                )
-                self._tables[place] = table
+                self._tables[place] = opened()
             except AbstatsError as error:
                 self._tables[place] = error
         if isinstance(found := self._tables[place], AbstatsError):

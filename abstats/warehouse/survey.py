@@ -9,17 +9,17 @@ import polars as pl
 
 from abstats import limits
 from abstats.config.calendar import DATES, Calendar
-from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column
 from abstats.errors import AbstatsError
 from abstats.naming import as_name
 from abstats.warehouse.entries import exposure_query
+from abstats.warehouse.logged import scan_faults, too_many_variants, without_ids
 from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, hashed_twice, identifier, render
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.storage import arrange
 from abstats.warehouse.streams import BEFORE_ALL, EXPOSURES, Exposures, Stream, column_key, digest
-from abstats.warehouse.tables import Table
+from abstats.warehouse.tables import Table, failing_key
 from abstats.warehouse.traits import trait_columns
 
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ def survey_exposures(
     """Each experiment's exposures up to `day`, or why they cannot be used."""
     table, project = warehouse.exposures, warehouse.project
     text_ids = not warehouse.has_integer_ids(experiments[0].unit_type)
-    faults: dict[str, str] = {}
+    faults = without_ids(warehouse, experiments)
     excluded: dict[str, int] = {}
     known: dict[str, int] = {}
     for experiment in experiments:
@@ -68,18 +68,15 @@ def survey_exposures(
         crowded = fetch(warehouse.connection, render("read/crowded", most=limits.VARIANTS, **query))
         for name, spellings in crowded.iter_rows():
             if _are_too_many(spellings):
-                faults[name] = _too_many_variants(warehouse)
+                faults[name] = too_many_variants(warehouse)
         query["names"] = [name for name in query["names"] if name not in faults] or [""]
         step = time_step(project.calendar, day)
         sql = render("read/survey_exposures", step=step, text_ids=text_ids, hashed=hashed, **query)
         return fetch(warehouse.connection, sql)
 
     sound = [experiment for experiment in experiments if experiment.name not in faults]
-    scanned, errors = _isolated(scan, sound, lambda experiment: experiment.keys.where)
-    for experiment, error_text in errors:
-        if experiment.keys.where is None:
-            raise ConfigError(f"exposures: {error_text}").in_file(project.path)
-        faults[experiment.name] = f"experiments.{experiment.name}.where: {error_text}"
+    scanned, errors = _isolated(scan, sound, lambda e: (e.keys.where, e.traits))
+    faults |= scan_faults(warehouse, errors)
 
     found = {}
     for some, frame in scanned:
@@ -89,7 +86,7 @@ def survey_exposures(
             rows = by_name.get((name,), frame.clear())
             variants = list(filter(as_name, rows["variant"].unique().sort()))
             if _are_too_many(variants):
-                faults[name] = _too_many_variants(warehouse)
+                faults[name] = too_many_variants(warehouse)
             if name in faults:
                 continue
             incomplete = (
@@ -162,8 +159,10 @@ def survey_source(
         return frame
 
     scanned, errors = _isolated(scan, sound, lambda column: column)
+    broken = failing_key(warehouse.connection, table) if errors else None
     for column, error_text in errors:
         place = table.place if column.is_every_row else f"metrics.{warehouse.metric_of(column)}"
+        place = f"{table.place}.{broken}" if broken and not scanned else place
         faults[column] = f"{place}: {error_text}"
     if not scanned:
         return None, faults
@@ -232,18 +231,10 @@ def _stream(
     # Another key picks other rows, as another query does.
     key = [experiment.key] if experiment and experiment.key != name else []
     origin = digest(
-        keys.origin, name is None, keys.time, keys.timezone, table.daily, calendar, *key
+        keys.selection, name is None, keys.time, keys.timezone, table.daily, calendar, *key
     )
     return Stream(source, name, origin, span, table.grain, days, rows, first, last, sums)
 
 
 def _are_too_many(spellings: Iterable[str | None]) -> bool:
     return len(set(filter(None, map(as_name, spellings)))) > limits.VARIANTS
-
-
-def _too_many_variants(warehouse: Warehouse) -> str:
-    column = warehouse.project.keys.exposures.variant
-    return (
-        f"exposures.variant: column {column!r} holds more than {limits.VARIANTS} values in one"
-        " experiment, which is the limit. Is it an id rather than the variant?"
-    )

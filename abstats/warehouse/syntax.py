@@ -18,16 +18,19 @@ _PARSERS = {
     "exclude_units": subquery,
     "setup": statements,
 }
+_NAMED = {("sources",), ("attributes",), ("metrics",), ("experiments",)}  # one may be "derived"
 
 
 def syntax_faults(project: Project) -> list[str]:
     faults = []
     with connect(None) as connection:
-        for path, sql in texts(project.keys.model_dump()):
+        for path, sql in texts(project.keys.written()):
+            is_derived = path[-2:-1] == ("derived",) and path[:-2] not in _NAMED
+            parse = expression if is_derived else _PARSERS.get(path[-1])
             # Outside quotes, a name from the environment could stand for any SQL.
-            if path[-1] in _PARSERS and LINKS not in path and not has_names(QUOTED.sub("", sql)):
+            if parse and LINKS not in path and not has_names(QUOTED.sub("", sql)):
                 try:
-                    _PARSERS[path[-1]](connection, sql)
+                    parse(connection, sql)
                 except (duckdb.Error, AbstatsError) as error:
                     faults.append(f"{'.'.join(path)}: {cause(error)}")
     return faults

@@ -1,24 +1,19 @@
 """The exposure table and the sources, as SQL that yields ids, instants and values."""
 
-import csv
-import glob
 import re
-import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
-import polars as pl
 
-from abstats.config.calendar import DATES, EXACT, Calendar, Grain
-from abstats.config.environment import expand, expand_sql
-from abstats.config.keys import AttributeKeys, ExposureKeys, TableKeys
+from abstats.config.calendar import DATES, EXACT, SECOND, Calendar, Grain
+from abstats.config.environment import has_names
+from abstats.config.keys import TableKeys, UnixTime
 from abstats.config.metrics import Column
 from abstats.errors import AbstatsError, suggest
-from abstats.ids import as_ids
 from abstats.warehouse.ids import INTEGERS, NUMBERS, TEXTS, as_key, as_text
-from abstats.warehouse.paths import anchored
+from abstats.warehouse.origins import could_be_sql, named_columns, relation_of
 from abstats.warehouse.queries import (
     QUERY_ERRORS,
     Connection,
@@ -27,12 +22,10 @@ from abstats.warehouse.queries import (
     fetch,
     identifier,
     is_named,
-    literal,
-    register,
     render,
 )
-from abstats.warehouse.times import from_wall, read_times
-from abstats.warehouse.user_sql import expression, subquery
+from abstats.warehouse.times import EPOCHS, from_wall, read_times
+from abstats.warehouse.user_sql import expression
 
 
 @dataclass(frozen=True)
@@ -43,16 +36,22 @@ class Table:
     kinds: Mapping[str, str]  # DuckDB's type of each column
     time: str = ""  # microseconds: an instant, or in a daily table a date's midnight in UTC
     grain: Grain = EXACT
+    # By a key's expression, the further column that holds it, and its type.
+    aliases: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    members: tuple["Table", ...] = ()  # of a union
 
     @property
     def daily(self) -> bool:
         return self.grain.daily
 
+    def find(self, name: str) -> tuple[str, str] | None:
+        """The column that holds what a key says, and its type."""
+        alike = (column for column in self.kinds.items() if column[0].casefold() == name.casefold())
+        return self.aliases.get(name) or next(alike, None)
+
     def column(self, name: str, key: str) -> tuple[str, str]:
-        """The column that the config's `key` names, and its type."""
-        for found, kind in self.kinds.items():
-            if found.casefold() == name.casefold():
-                return found, kind
+        if found := self.find(name):
+            return found
         raise AbstatsError(f"{self.place}.{key}: no column {name!r}. {suggest(name, self.kinds)}")
 
     def text(self, name: str) -> str:
@@ -75,8 +74,14 @@ class Table:
     @property
     def prunable(self) -> str | None:
         """The raw time column, if a filter on it lets DuckDB skip blocks of rows."""
-        name, kind = self.column(str(self.keys.time), "time")
+        name, kind = self.column(str(self.keys.time_column), "time")
         return None if kind in TEXTS else identifier(name)
+
+    def raw_time(self, instant: int) -> str:
+        """SQL for about this instant, to compare with `prunable`."""
+        if isinstance(self.keys.time, UnixTime):
+            return str(int(instant) // SECOND * EPOCHS[self.keys.time.epoch])
+        return f"make_timestamp({instant})"
 
 
 def open_table(
@@ -94,20 +99,99 @@ def open_table(
     """
     key = next(key for key in ("table", "sql", "file") if getattr(keys, key))
     try:
-        relation = _relation(connection, place, keys, folder, expressions, numbers)
+        relation = relation_of(connection, place, keys, folder, expressions, numbers)
         kinds = describe(connection, f"select * from {relation}")
     except (duckdb.Error, AbstatsError) as error:
         raise AbstatsError(f"{place}.{key}: {cause(error)}") from None
-    table = Table(place, keys, relation, kinds)
-    for key, name in _named_columns(keys):
-        table.column(name, key)
-    if keys.time is None:
+    try:
+        table = _filtered(connection, _derived(connection, Table(place, keys, relation, kinds)))
+    except AbstatsError as error:
+        raise AbstatsError(f"{place}.{error}") from None
+    table = _with_aliases(connection, table)
+    if keys.time_column is None:
         return table
     try:
-        times = read_times(connection, relation, *table.column(keys.time, "time"), keys, calendar)
-    except (*QUERY_ERRORS, AbstatsError) as error:
+        column = table.column(keys.time_column, "time")
+        times = read_times(connection, table.relation, *column, keys, calendar)
+    except QUERY_ERRORS as error:
+        key = failing_key(connection, table) or "time"
+        raise AbstatsError(f"{place}.{key}: {cause(error)}") from None
+    except AbstatsError as error:
         raise AbstatsError(f"{place}.time: {cause(error)}") from None
     return replace(table, time=times.sql, grain=times.grain)
+
+
+def failing_key(connection: Connection, table: Table) -> str | None:
+    """After a scan has failed: the key whose SQL cannot be evaluated on some row."""
+    suspects = [("where", "1")] if table.keys.where else []
+    suspects += [(f"derived.{name}", identifier(name)) for name in table.keys.derived or ()]
+    named = (pair for pair in named_columns(table.keys) if pair[1] in table.aliases)
+    suspects += [(key, identifier(table.aliases[name][0])) for key, name in named]
+    for key, sql in suspects + ([("time", table.time)] if table.time else []):
+        try:
+            fetch(connection, f"select max(hash({sql})) from {table.relation}")
+        except QUERY_ERRORS:
+            return key
+    return None
+
+
+def _derived(connection: Connection, table: Table) -> Table:
+    """Each sees the table's own columns alone, and takes the place of one with its name."""
+    if not (derived := table.keys.derived):
+        return table
+    added = {n: _bind_key(connection, table, sql, f"derived.{n}")[0] for n, sql in derived.items()}
+    replaced = [found[0] for found in map(table.find, derived) if found]
+    relation = _selected(table, added=added, replaced=replaced)
+    return replace(table, relation=relation, kinds=describe(connection, f"from {relation}"))
+
+
+def _filtered(connection: Connection, table: Table) -> Table:
+    if table.keys.where is None:
+        return table
+    where = condition(connection, table, table.keys.where)
+    return replace(table, relation=_selected(table, where=where))
+
+
+def _with_aliases(connection: Connection, table: Table) -> Table:
+    """A column for each key that holds an expression, so that a row's is worked out once."""
+    added: dict[str, str] = {}
+    aliases = {}
+    for key, name in named_columns(table.keys):
+        if name not in aliases and not table.find(name):
+            try:
+                sql, kind = named_sql(connection, table, name, key)
+            except AbstatsError as error:
+                raise AbstatsError(f"{table.place}.{error}") from None
+            alias = f"_abstats_key{len(added)}"
+            added[alias], aliases[name] = sql, (alias, kind)
+    if not added:
+        return table
+    return replace(table, relation=_selected(table, added=added), aliases=aliases)
+
+
+def _selected(table: Table, **parts: object) -> str:
+    return render(
+        "read/selected", table=table, **{"added": {}, "replaced": [], "where": ""} | parts
+    )
+
+
+def named_sql(connection: Connection, table: Table, text: str, key: str) -> tuple[str, str]:
+    """SQL for a key that names no column, and its type. Errors start with the key."""
+    missing = f"{key}: no column {text!r}. {suggest(text, table.kinds)}"
+    if not could_be_sql(text):
+        raise AbstatsError(missing)
+    try:
+        return _bind_key(connection, table, text, key)
+    except AbstatsError:
+        if re.fullmatch(r"\w+[ -]\w+", text):  # far more likely a name than SQL
+            raise AbstatsError(missing) from None
+        raise
+
+
+def _bind_key(connection: Connection, table: Table, text: str, key: str) -> tuple[str, str]:
+    if has_names(text):  # left as text, it would quietly match no rows
+        raise AbstatsError(f"{key}: {text!r}: only table, sql and file take ${{NAME}}.")
+    return bind(connection, table, text, key)
 
 
 def column_sql(connection: Connection, table: Table, column: Column) -> str:
@@ -154,6 +238,8 @@ def bind(connection: Connection, table: Table, text: str, key: str) -> tuple[str
         elif "STAR expression" in message:
             message = "it must give one value for a row. To count rows, leave value out"
         raise AbstatsError(f"{key}: {text!r}: {message}") from None
+    if len(kinds) > 1:
+        raise AbstatsError(f"{key}: {text!r}: it must give one value for a row")
     return sql, next(iter(kinds.values()))
 
 
@@ -162,101 +248,3 @@ def _unquoted_keyword(connection: Connection, table: Table, text: str) -> str | 
     named = reserved & set(map(str.lower, table.kinds))
     words = re.findall(r"""'[^']*'|"[^"]*"|(\w+)""", text)
     return next((word for word in words if word.lower() in named), None)
-
-
-def _named_columns(keys: TableKeys) -> list[tuple[str, str]]:
-    units = keys.unit.values() if isinstance(keys.unit, dict) else [keys.unit]
-    named = [("unit", name) for name in units]
-    named += [("time", keys.time)] if keys.time else []
-    if isinstance(keys, AttributeKeys):
-        named += [("columns", name) for name in keys.columns]
-    if isinstance(keys, ExposureKeys):
-        named += [("variant", keys.variant), *(("dimensions", name) for name in keys.dimensions)]
-        named += [("experiment", keys.experiment)] if keys.experiment else []
-    return named
-
-
-def _relation(
-    connection: Connection,
-    place: str,
-    keys: TableKeys,
-    folder: Path,
-    expressions: Sequence[str],
-    numbers: Sequence[str],
-) -> str:
-    if keys.sql:
-        return subquery(connection, expand_sql(keys.sql, place))
-    if keys.table:
-        name = ".".join(
-            map(identifier, next(csv.reader([expand(keys.table, place)], delimiter=".")))
-        )
-        query = anchored(connection, f"from {name}")  # DuckDB also takes a file's name here
-        return name if query == f"from {name}" else f"({query})"
-    path = folder / Path(expand(str(keys.file), place)).expanduser()
-    view = f"{place} {zlib.crc32(place.encode()):x}"  # SQL would take orders and Orders for one
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _parquet(connection, view, keys, path, expressions)
-
-    from abstats.files.for_sql import bare_columns, read_for_sql
-
-    named = _named_columns(keys)
-    frame = read_for_sql(
-        path,
-        keys,
-        columns=[name for _, name in named],
-        expressions=expressions,
-        text=[name for key, name in named if key not in ("time", "columns")],
-        numeric=bare_columns(numbers),
-    )
-    units = {name.casefold() for key, name in named if key == "unit"}
-    ids = (_whole_ids(column) for column in frame if column.name.casefold() in units)
-    register(connection, view, frame.with_columns(ids))
-    return identifier(view)
-
-
-def _whole_ids(ids: pl.Series) -> pl.Series:
-    """Ids that all end in .0 were floats when they were saved, as pandas makes those with gaps."""
-    if ids.dtype == pl.String and as_ids(ids).str.contains(r"^-?\d{1,15}\.0+$").all():
-        return ids.str.replace(r"\.0+$", "")
-    return ids
-
-
-def _parquet(
-    connection: Connection, view: str, keys: TableKeys, path: Path, expressions: Sequence[str]
-) -> str:
-    """A view that leaves the reading to DuckDB, but finds files and columns as other formats do."""
-    from abstats.files.for_sql import matching_files, names_in
-    from abstats.files.header import find_column, fold
-
-    # DuckDB takes every path as a pattern, even where a folder's name holds the bracket.
-    files = ", ".join(literal(glob.escape(str(file))) for file in matching_files(path))
-    scan = f"read_parquet([{files}], union_by_name = true)"
-    used = {name.casefold(): name for _, name in _named_columns(keys)}
-    used |= {name.casefold(): name for name in names_in(expressions)}
-    folded = set(map(fold, used))
-
-    headers = (
-        f"select file_name, list(name)[2:] from parquet_schema([{files}]) group by 1 order by 1"
-    )
-    held = {
-        file: {name.casefold() for name in names if fold(name) in folded}
-        for file, names in connection.sql(headers).fetchall()
-    }
-    anywhere = set().union(*held.values())
-    for file, names in held.items():
-        if lacking := anywhere - names:
-            raise AbstatsError(
-                f"{file} has no column {min(lacking)!r}, unlike other files. To take it as NULL"
-                " there, use sql = \"from read_parquet('...', union_by_name = true)\"."
-            )
-
-    columns = connection.sql(f"from {scan}").columns
-    spelt, alike = set(map(str.casefold, columns)), set(map(fold, columns))
-    aliases = "".join(
-        f", {identifier(find_column(name, columns, str(path)))} as {identifier(name)}"
-        for lowered, name in used.items()
-        if lowered not in spelt and fold(name) in alike
-    )
-    view = identifier(view)
-    connection.execute(f"create or replace temp view {view} as select *{aliases} from {scan}")
-    return view

@@ -1,5 +1,6 @@
 """A table's time column as SQL for microseconds, and how finely it tells the time."""
 
+import json
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -7,14 +8,19 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from abstats.config.calendar import DAILY, DAY, EXACT, HOUR, SECOND, Calendar, Grain, to_day
-from abstats.config.keys import TableKeys
+from abstats.config.keys import TableKeys, UnixTime
 from abstats.errors import AbstatsError
-from abstats.warehouse.ids import NUMBERS, TEXTS, as_text
+from abstats.warehouse.ids import FRACTIONS, NUMBERS, TEXTS, as_text
 from abstats.warehouse.queries import Connection, fetch, identifier, literal, render
+
+EPOCHS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}  # how many of each make a second
 
 _SAMPLE = 100_000
 _NEARLY_ALL, _WORTH_A_SCAN = 0.95, 0.5
 _EPOCH_SECONDS = 9e8, 4e9  # 1998 to 2096
+_LIKELY_SECONDS = 315_532_800, 4_102_444_800  # 1980 to 2100, which no two epochs share
+_MOST_UNLIKELY = 0.01  # of rows, as from devices whose clocks were never set
+_FURTHEST_SECONDS = 9 * 10**9  # nanoseconds fit in 64 bits that far from 1970
 # Hours east of UTC. CST, IST, BST and the like each name several zones, so they are not here.
 # DuckDB would take BST for Bangladesh, and EST for five hours but PST for seven in summer.
 _ABBREVIATIONS = {
@@ -37,7 +43,10 @@ def read_times(
     zones = list(dict.fromkeys([keys.timezone] if keys.timezone else ["UTC", days.timezone]))
     around = [days.timezone, zone]
     # `walls` are the wall clocks on which the rows could be dated midnights.
-    if kind == "date":
+    if isinstance(keys.time, UnixTime):
+        instant = _from_epoch(connection, relation, column, kind, keys.time)
+        walls = [_to_wall(instant, each) for each in zones]
+    elif kind == "date":
         walls = [f"epoch_us({column})"]
         if keys.daily is not False:
             return Times(walls[0], DAILY)
@@ -49,15 +58,15 @@ def read_times(
         walls = [f"epoch_us({column}::timestamp)"]
         instant = from_wall(walls[0], zone)
     elif kind in TEXTS:
-        values = {"name": name, "text": as_text(name, kind), "offsets": _offsets(around)}
+        values = {"name": keys.time, "text": as_text(name, kind), "offsets": _offsets(around)}
         text_time = partial(render, "read/text_time", **values)
         instant = text_time(bare=partial(from_wall, zone=zone), zoned=str)
         walls = [text_time(bare=str, zoned=None)]
         walls += [text_time(bare=str, zoned=partial(_to_wall, zone=each)) for each in zones]
     else:
         raise AbstatsError(
-            f"column {name!r} is {kind.upper()}, not a timestamp or a date."
-            + (_epoch_hint(connection, relation, name) if kind in NUMBERS else "")
+            f"column {keys.time!r} is {kind.upper()}, not a timestamp or a date."
+            + (_epoch_hint(connection, relation, column, str(keys.time)) if kind in NUMBERS else "")
         )
     candidates = [] if keys.daily is False else [Times(wall, DAILY) for wall in walls]
     if not keys.daily:
@@ -69,18 +78,61 @@ def read_times(
 
 def per_second(latest: float) -> int | None:
     """How many units of a Unix time make a second, if `latest` could be one."""
-    scales = (1, 10**3, 10**6, 10**9)
+    scales = EPOCHS.values()
     return next((n for n in scales if _EPOCH_SECONDS[0] < latest / n < _EPOCH_SECONDS[1]), None)
 
 
-def _epoch_hint(connection: Connection, relation: str, name: str) -> str:
-    column = identifier(name)
+def _epoch_hint(connection: Connection, relation: str, column: str, written: str) -> str:
     query = f"select median({column}::double) from (select {column} from {relation} limit 1000)"
-    if (scale := per_second(fetch(connection, query).item() or 0)) is None:
-        return " Convert it in sql."
-    unit = {1: "", 10**3: "milli", 10**6: "micro", 10**9: "nano"}[scale]
-    fix = render("init/from_epoch", relation="...", column=name, per_second=scale).strip()
-    return f" For these Unix {unit}seconds, use sql = '{fix}'."
+    epoch = _epoch_of(fetch(connection, query).item() or 0)
+    keys = f'{{ column = {json.dumps(written, ensure_ascii=False)}, epoch = "{epoch or "s"}" }}'
+    if epoch:
+        return f" For these Unix times, use time = {keys}."
+    return f" Give SQL that converts it or, for Unix times, time = {keys}."
+
+
+def _epoch_of(value: float) -> str | None:
+    low, high = _LIKELY_SECONDS
+    return next((epoch for epoch, scale in EPOCHS.items() if low <= value / scale < high), None)
+
+
+def _from_epoch(
+    connection: Connection, relation: str, column: str, kind: str, time: UnixTime
+) -> str:
+    """Microseconds, or NULL for a placeholder such as the largest integer."""
+    if kind in TEXTS:
+        column = f"nullif(trim({column}::varchar), '')::double"
+    elif kind not in NUMBERS or kind == "boolean":
+        raise AbstatsError(f"column {time.column!r} is {kind.upper()}, not a number. Remove epoch.")
+    _refuse_wrong_epoch(connection, relation, column, time)
+    scale = EPOCHS[time.epoch]
+    if kind in TEXTS | FRACTIONS:
+        instant = f"round({column}::double * {SECOND / scale})::bigint"
+    elif scale > SECOND:
+        instant = f"{column}::bigint // {scale // SECOND}"
+    else:
+        instant = f"{column}::bigint * {SECOND // scale}"
+    furthest = _FURTHEST_SECONDS * scale
+    return f"(case when {column} between -{furthest} and {furthest} then {instant} end)"
+
+
+def _refuse_wrong_epoch(connection: Connection, relation: str, column: str, time: UnixTime) -> None:
+    """Rows in 1970, or in the year 50,000, would just be outside every experiment."""
+    low, high = (seconds * EPOCHS[time.epoch] for seconds in _LIKELY_SECONDS)
+    query = render("read/stray_epochs", relation=relation, column=column, low=low, high=high)
+    strays = fetch(connection, query)
+    if not (count := strays["rows"].sum()):
+        return
+    rows = fetch(connection, f"select count(*) from {relation} where {column} > 0").item()
+    if count > _MOST_UNLIKELY * rows:
+        example = strays["example"][0]
+        fix = "Convert them in SQL, or leave them out with where."
+        if (epoch := _epoch_of(example)) and count >= (1 - _MOST_UNLIKELY) * rows:
+            fix = f'Set epoch = "{epoch}".'
+        raise AbstatsError(
+            f'with epoch = "{time.epoch}", {count:,} of the {rows:,} times in {time.column!r} are'
+            f" {'before 1980' if example < low else 'after 2099'}, such as {example:.0f}. {fix}"
+        )
 
 
 def _grains(zones: Sequence[str]) -> list[Grain]:

@@ -2,14 +2,24 @@
 -- Included by the queries on exposures.
 -- Parameters: table, unit (SQL for the id), names, logged (by name, an experiment's key), filters
 -- (each SQL condition, with the experiments that it makes eligible), traits, users (for each trait,
--- the experiments that have it), stop.
+-- the experiments that have it), stop, and for a union spared (each experiment and variant that is
+-- its arm, although a table ignores it) and ignored (what stands for such a table's other rows).
 {% set keys = table.keys %}
 {% set keyed = keys.experiment and names | select("in", logged) | list %}
 {% set experiment = table.text(keys.experiment) if keys.experiment and not keyed else "_name" %}
 select
     {{ experiment }} as _experiment,
     {{ unit }} as _key,
+    {% if table.members %}
+    case when _abstats_ignored is null
+        {% for name, variant in spared %}
+        or ({{ experiment }} = {{ name | literal }} and _abstats_ignored = {{ variant | literal }})
+        {% endfor %}
+        then _abstats_variant else {{ ignored | literal }}
+    end as _variant,
+    {% else %}
     {{ table.text(keys.variant) }} as _variant,
+    {% endif %}
     -- 1970-01-01 and earlier are placeholders for a missing time.
     case when {{ table.time }} >= 86400000000 then {{ table.time }} end as _time,
     {% if filters %}

@@ -10,6 +10,6 @@ from {{ table.relation }}
 where {{ table.time }} >= {{ start }} and {{ table.time }} < {{ stop }}
 {% if table.prunable %}
     -- The same range on the raw column, a day wider for time zones, lets the scan skip blocks.
-    and {{ table.prunable }} >= make_timestamp({{ start }} - 86400000000)
-    and {{ table.prunable }} < make_timestamp({{ stop }} + 86400000000)
+    and {{ table.prunable }} >= {{ table.raw_time(start - 86400000000) }}
+    and {{ table.prunable }} < {{ table.raw_time(stop + 86400000000) }}
 {% endif %}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
 
 from abstats.config import json_schema
 from abstats.tools.demo.project import make_demo
@@ -20,7 +21,7 @@ SCHEMA = json.loads(TEXT)
 def faults(toml):
     """As an editor sees it, with dates as text."""
     values = json.loads(json.dumps(tomllib.loads(toml), default=str))
-    return [error.message for error in Draft202012Validator(SCHEMA).iter_errors(values)]
+    return [best_match([e]).message for e in Draft202012Validator(SCHEMA).iter_errors(values)]
 
 
 def test_it_is_current_and_describes_every_key():

@@ -1,5 +1,6 @@
 """Times in text, clocks that tick in whole steps, and an end in the middle of a day."""
 
+import tomllib
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -40,7 +41,7 @@ UNREADABLE += ["2026-13-01 12:00:01 EST", "2026-13-01 12:00:01", "01/07/26 12:00
 
 def clock(folder, zone="UTC", **keys):
     """A table's grain, and its times."""
-    keys = SourceKeys(unit="id", time="t", **keys)
+    keys = SourceKeys(**{"unit": "id", "time": "t"} | keys)
     with connect(None) as connection:
         table = open_table(connection, "sources.s", keys, folder, Calendar(zone), ())
         times = pl.DataFrame(connection.sql(f"select {table.time} from {table.relation}"))
@@ -91,7 +92,8 @@ def test_the_hint_for_unix_times_works(tmp_path, digits):
     rows = f"(select 1 id, {NOON // SECOND * 10**digits} t)"
     with pytest.raises(AbstatsError, match="Unix") as refusal:
         clock(tmp_path, sql=rows)
-    assert clock(tmp_path, sql=str(refusal.value).split("'")[-2].replace("...", rows))[1] == [NOON]
+    keys = tomllib.loads(str(refusal.value).partition("use ")[2].removesuffix("."))
+    assert clock(tmp_path, sql=rows, **keys)[1] == [NOON]
 
 
 @pytest.mark.parametrize(
