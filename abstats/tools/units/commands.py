@@ -1,6 +1,7 @@
 """The `abstats analyze` commands that give an experiment's estimates from its units."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,7 @@ def analyze_commands(table: UnitTable, path: Path) -> tuple[list[str], list[str]
     """One for each set of metrics that can share their options; and what none of them can do."""
     experiment, [part, *_] = table.experiment, table.parts
     variants = table.rows.select(pl.col("variant").unique()).collect(engine="streaming")["variant"]
-    notes = [
-        f"{name} has no column, since this design cannot measure it."
-        for name, metric in experiment.metrics.items()
-        if not experiment.supports(metric)
-    ]
+    notes = list(_differences(table, is_csv(path)))
     if len(variants) < 2 or experiment.control not in variants:
         return [], [*notes, "analyze needs units in control and in another variant."]
 
@@ -53,6 +50,20 @@ def analyze_commands(table: UnitTable, path: Path) -> tuple[list[str], list[str]
         shlex.join([*start, *(word for option in (*design, *own, *shared) for word in option)])
         for shared, own in sets.items()
     ], notes
+
+
+def _differences(table: UnitTable, as_csv: bool) -> Iterator[str]:
+    """Between the file and the stored results."""
+    experiment, [part, *_] = table.experiment, table.parts
+    for name, metric in experiment.metrics.items():
+        if not experiment.supports(metric):
+            yield f"{name} has no column, since this design cannot measure it."
+    for name, column in (*part.names.items(), *part.traits.items()):
+        if column != name:
+            yield f"{name!r} is the column {column}."
+    texts = (table.rows.select(pl.col(pl.String)).collect_batches()) if as_csv else ()
+    if any(not defuse(column).equals(column) for batch in texts for column in batch):
+        yield "Text that a spreadsheet would run has an apostrophe before it. Parquet adds none."
 
 
 def _definition(table: UnitTable, metric: Metric) -> Option:

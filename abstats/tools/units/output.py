@@ -9,7 +9,7 @@ from pathlib import Path
 
 import polars as pl
 
-from abstats.config.environment import expand, texts
+from abstats.config.environment import expand, expand_sql, texts
 from abstats.config.project import Project
 from abstats.errors import AbstatsError, url_fault
 from abstats.files.write import replacing, to_csv
@@ -18,7 +18,6 @@ from abstats.tools.units.reading import UnitTable
 
 _MARK = "abstats_units"  # a key in Parquet's metadata
 _HEADER = "unit,variant,entered_at,"
-_READ = ("warehouse", "results", "setup", "table", "sql", "file", "exclude_units")
 
 
 def is_csv(path: Path) -> bool:
@@ -67,10 +66,11 @@ def _is_own(path: Path) -> bool:
 
 def _paths(project: Project) -> Iterator[str]:
     """Whatever in the config could be a path or a pattern that is read."""
-    for place, written in texts(project.keys.model_dump()):
-        if place[-1] in _READ:
-            text = expand(written, place[-1])
-            yield from (text, *re.findall("'([^']+)'", text))
+    for (*_, key), text in texts(project.keys.model_dump()):
+        if key in ("warehouse", "results", "table", "file"):
+            yield expand(text, key)
+        elif key in ("setup", "sql", "exclude_units"):
+            yield from re.findall("'([^']+)'", expand_sql(text, key))
 
 
 def _matches(path: Path, folder: Path, text: str) -> bool:

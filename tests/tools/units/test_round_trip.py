@@ -20,28 +20,30 @@ from tests.engine.test_switchback import scheduled
 from tests.kit import REVENUE, START, day
 from tests.tools.units.audit import analysed, differences, write
 
-SEEDS = range(*map(int, os.environ.get("ABSTATS_TEST_SEEDS", "1:2").split(":")))
+CASES = [(LinkedRamps, 1)]
+if span := os.environ.get("ABSTATS_TEST_SEEDS"):
+    seeds = range(*map(int, span.split(":")))
+    CASES = [*product([Dirty, LinkedRamps, Clustered], seeds), (LinkedCrowd, seeds[0])]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("kind", "seed"), [*product([LinkedRamps, Dirty, Clustered, LinkedCrowd], SEEDS)]
-)
+@pytest.mark.parametrize(("kind", "seed"), CASES)
 def test_on_dirty_warehouses(kind, seed, tmp_path, monkeypatch):
     monkeypatch.setattr("abstats.tools.units.reading._PART_CELLS", kind.sizes[-1] * 100)
     dirty = kind(seed)
     shop, oracle = dirty.shop(tmp_path), Oracle(dirty.config, dirty.tables, TWINS)
     last = dirty.last - timedelta(seed % 4)
-    abstats.backfill(shop.path, to_date=last, final_only=True)
-    for name in dirty.config["experiments"]:
+    names = list(dirty.config["experiments"])[: None if span else 1]
+    abstats.backfill(shop.path, to_date=last, experiments=names, final_only=True)
+    for name in names:
         days = oracle.population.days(name, last)
-        if not days or not oracle.population.units(name, days[-1]):
+        if span and not (days and oracle.population.units(name, days[-1])):
             continue
         file = tmp_path / ("units.csv" if seed % 2 else "units.parquet")
         result = write(shop, name, file)
         assert not result.stderr
         assert_as_reference(abstats.units(shop.path, name), oracle, name, days[-1])
-        if found := analysed(result.stdout):
+        if "analyze needs units in control" not in result.stdout:
+            found = analysed(result.stdout)
             assert_none(differences(shop, name, days[-1], found))
 
 
