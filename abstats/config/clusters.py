@@ -1,7 +1,7 @@
 """The keys that make errors go by cluster: `cluster` and `switchback`."""
 
+from abstats.config.errors import Fault
 from abstats.config.keys import ADAPTIVE, ExperimentKeys
-from abstats.config.later_entries import Fault
 
 
 def with_clusters(keys: ExperimentKeys, fault: Fault) -> ExperimentKeys:
@@ -12,9 +12,17 @@ def with_clusters(keys: ExperimentKeys, fault: Fault) -> ExperimentKeys:
     if keys.cluster and keys.switchback:
         raise fault(key, "a switchback is already clustered, by its periods. Remove cluster.")
     if keys.phases or keys.split == ADAPTIVE:
-        raise fault(key, 'needs a steady split, not phases or "adaptive". Analyse each alone.')
+        raise fault(
+            key,
+            f"needs a steady split, so it cannot go with {'phases' if keys.phases else 'a bandit'}."
+            " Set start_date, end_date and split to a stretch in which the shares held still.",
+        )
     if keys.trigger:
-        raise fault(key, "cannot go with a trigger, whose check takes units to be independent.")
+        raise fault(
+            key,
+            "cannot go with a trigger, whose check takes units to be independent. Remove trigger,"
+            " and every exposed unit counts.",
+        )
     if keys.switchback and keys.measure_from:
         raise fault(key, "cannot go with measure_from. Move start_date.")
     if keys.switchback and keys.cuped == "multi":  # a period has one covariate

@@ -1,6 +1,6 @@
 """Config errors that name the key and the likely fix."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -27,6 +27,9 @@ class ConfigError(AbstatsError):
 
     def in_file(self, path: object) -> "ConfigError":
         return ConfigError("\n".join(f"{path}: {line}" for line in str(self).splitlines()))
+
+
+Fault = Callable[[str, str], ConfigError]  # from a key and a message
 
 
 def validate(model: type[Model], values: Mapping[str, Any], *place: str) -> Model:

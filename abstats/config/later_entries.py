@@ -1,17 +1,18 @@
 """The keys that make a unit enter after its exposure: `trigger` and `measure_from`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from abstats.config.calendar import Calendar
-from abstats.config.errors import ConfigError
+from abstats.config.errors import Fault
 from abstats.config.keys import ADAPTIVE, ExperimentKeys
 from abstats.config.metrics import Metric
 from abstats.errors import suggest
 
-Fault = Callable[[str, str], ConfigError]  # from a key and a message
-
-_BY_ENTRY_DAY = 'cannot go with split = "adaptive", which compares units by the day they enter.'
+_BY_ENTRY_DAY = (
+    'cannot go with split = "adaptive", which compares units by the day of their exposure. Remove'
+    " it, and every exposed unit counts from its exposure."
+)
 
 
 def trigger_of(keys: ExperimentKeys, metrics: Mapping[str, Metric], fault: Fault) -> Metric | None:

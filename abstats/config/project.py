@@ -11,7 +11,7 @@ from abstats.concealing import remember
 from abstats.config import environment
 from abstats.config.calendar import Calendar
 from abstats.config.errors import ConfigError, validate
-from abstats.config.experiments import Experiment, resolve_experiment
+from abstats.config.experiments import Experiment
 from abstats.config.exposures import read_keys
 from abstats.config.groups import (
     Groups,
@@ -25,6 +25,7 @@ from abstats.config.including import Files, read_config
 from abstats.config.keys import SQL_KEYS, ExperimentKeys, ProjectKeys
 from abstats.config.metric_names import resolve_metrics
 from abstats.config.metrics import Metric
+from abstats.config.resolving import resolve_experiment
 from abstats.config.traits import attribute_tables
 from abstats.errors import AbstatsError, suggest
 

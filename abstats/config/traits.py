@@ -1,9 +1,8 @@
 """A unit's traits: the exposure columns and attributes that it has at entry."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from abstats.config.errors import ConfigError
+from abstats.config.errors import ConfigError, Fault
 from abstats.config.id_types import id_columns, require_ids
 from abstats.config.keys import ExperimentKeys, ProjectKeys
 
@@ -35,7 +34,7 @@ def resolve_traits(
     keys: ExperimentKeys,
     unit_type: str,
     project: ProjectKeys,
-    fault: Callable[[str, str], ConfigError],
+    fault: Fault,
 ) -> tuple[Trait, ...]:
     dimensions = project.exposures.dimensions if keys.dimensions is None else keys.dimensions
     named = {"dimensions": dimensions, "covariates": keys.covariates}

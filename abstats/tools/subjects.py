@@ -5,11 +5,12 @@ from typing import Any
 
 from abstats import limits
 from abstats.config.calendar import NEVER, to_date, to_day
-from abstats.config.experiments import USUAL_DAYS, Experiment, resolve_experiment
+from abstats.config.experiments import USUAL_DAYS, Experiment
 from abstats.config.id_types import id_columns, unit_column
 from abstats.config.keys import ExperimentKeys, ExposureKeys
 from abstats.config.metrics import Column, Measure, Metric
 from abstats.config.project import Project
+from abstats.config.resolving import resolve_experiment
 from abstats.errors import AbstatsError, suggest
 from abstats.incremental.fingerprints import Inputs
 from abstats.incremental.history import History
