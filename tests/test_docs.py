@@ -18,7 +18,7 @@ from abstats.tools.init.write import write_starter
 from tests import kit
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", "docs/analyze.md", "docs/python.md", "docs/tutorial.md"]
+PAGES = ["README.md", "docs/analyze.md", "docs/auditing.md", "docs/python.md", "docs/tutorial.md"]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 SHELLS = ("sh", "bash", "shell", "console")
 NEEDS_PREFECT = re.compile(r"^abstats (demo|run|backfill)(?!.*--no-prefect)|abstats\.flows", re.M)
