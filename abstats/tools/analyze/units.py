@@ -90,7 +90,9 @@ def _kind(metric: Formula, rows: Rows) -> MetricType:
 
 
 def _binary(column: pl.Series) -> bool:
-    return all(((part == 0) | (part == 1)).all() for part in (column.head(1000), column))
+    """A NaN spoils only its own segment, so it does not make the rest a mean."""
+    parts = column.head(1000), column
+    return all(((part == 0) | (part == 1) | part.is_nan()).all() for part in parts)
 
 
 def _variables(metric: Formula, kind: MetricType) -> Variables[Variable]:
@@ -133,7 +135,7 @@ class _Groups:
         for value, how in variables:
             key = self._keys[value]
             for step in [how] if how in ("sum", "max") else ["sum", "min", "max", "count"]:
-                wanted[f"{step} {key}"] = getattr(pl.col(key), step)()
+                wanted[f"{step} {key}"] = getattr(pl.col(key), step.replace("max", "nan_max"))()
         for value, key in self._keys.items():
             if value.is_list:
                 wanted[f"all {key}"] = pl.col(key).explode().drop_nulls()

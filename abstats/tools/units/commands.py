@@ -29,7 +29,9 @@ def analyze_commands(table: UnitTable, path: Path) -> tuple[list[str], list[str]
     for name, columns in part.variables.items():
         metric, outcome = experiment.metrics[name], pl.col(columns.outcome[0])
         facts = {"counted": outcome.count()}
-        facts |= {"binary": outcome.is_in([0.0, 1.0]).all()} if metric.type == "mean" else {}
+        facts |= (
+            {"binary": outcome.drop_nans().is_in([0.0, 1.0]).all()} if metric.type == "mean" else {}
+        )
         found = table.rows.select(**facts).collect(engine="streaming").row(0, named=True)
         if not found["counted"]:
             waiting.append(name)

@@ -224,3 +224,16 @@ def test_a_column_named_like_a_pattern_is_refused_only_if_used(name, suffix, tmp
 def test_a_malformed_split_gets_a_message(split):
     with pytest.raises(AbstatsError, match="split"):
         analyze({"arm": list("aabb"), "y": [1, 2, 3, 5]}, split=split)
+
+
+@pytest.mark.parametrize("unit", [None, "id"])
+def test_a_nan_among_flags_spoils_its_own_segment_of_a_proportion(unit):
+    rows = [(n // 2, "ab"[n // 2 % 2], "xy"[n // 200], float(n % 3 == 0)) for n in range(400)]
+    rows[1] = (0, "a", "x", float("nan"))
+    frame = pl.DataFrame(rows, ["id", "arm", "site", "won"], orient="row")
+    found = abstats.analyze(
+        frame, variant="arm", control="a", metrics="won", dimensions="site", unit=unit
+    )
+    assert found.metrics["won"]["type"] == "proportion"
+    statuses = dict(found.results.select("segment", "status").rows())
+    assert statuses == {"all": "invalid_values", "x": "invalid_values", "y": "ok"}
