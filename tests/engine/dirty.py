@@ -445,6 +445,48 @@ class Clustered(Dirty):
             keys |= {"cluster": "city", "cuped": self.rng.choice(["classic", "classic", "multi"])}
 
 
+class Scattered(Dirty):
+    """The oracle's one table of exposures is dealt out to three, each of its own shape."""
+
+    def shop(self, folder):
+        shop, keys = super().shop(folder), self.config["exposures"]
+        [(clock,)] = shop.sql('select typeof("at") from exposures limit 1')
+        keys = keys | {"daily": clock == "DATE"}
+        time, stamp = "stamp", '"at"'
+        if "timezone" not in keys and clock.startswith("TIMESTAMP"):
+            epoch = self.rng.choice(["us", "ns"])
+            time, stamp = {"column": "stamp", "epoch": epoch}, f'epoch_{epoch}("at")'
+        share = self.rng.randrange(3)
+        lone = f"experiment collate \"binary\" = 'two' and rowid % 3 <> {share}"
+        shop.sql(
+            f"""
+            create table lone as select * exclude (experiment) from exposures where {lone};
+            create table web as from exposures where not ({lone}) and rowid % 2 = 0;
+            create table events as
+            select kind, {stamp} as stamp, {{'user': user_id, 'device': device_id}} as ids,
+                [{{'k': 'test', 'v': experiment}}, {{'k': 'arm', 'v': variant}}] as params,
+                {{'city': city}} as geo, plan, tier::double as tier
+            from (from exposures where not ({lone}) and rowid % 2 = 1),
+                unnest(['shown', 'clicked']) as kinds(kind);
+            drop table exposures
+            """
+        )
+        parameter = "list_filter(params, lambda p: p.k = '{}')[1].v".format
+        nested = {
+            "table": "events",
+            "where": "kind = 'shown'",
+            "derived": {"city": "geo.city"},
+            "unit": {"device": "ids.device", "user": "ids.user"},
+            "time": time,
+            "experiment": parameter("test"),
+            "variant": parameter("arm"),
+            "dimensions": [],
+        }
+        tables = [{"table": "web"}, nested, {"table": "lone", "experiment": "'two'"}]
+        shop.config["exposures"] = [keys | own for own in tables]
+        return shop
+
+
 class Crowd(Dirty):
     """One experiment, with enough units for `multi` to take all covariates of the PLAIN metrics."""
 
@@ -469,6 +511,19 @@ class Crowd(Dirty):
 
 class LinkedRamps(Linked, Ramped):
     """Who was exposed first, and when, depends on each phase's arms."""
+
+
+class LinkedClusters(Linked, Clustered):
+    """By city or by an attribute, which may come through links too."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        cities = [None, *(f"r{n}" for n in range(14))]
+        for row in self.tables["versions"]:
+            row["region"] = self.rng.choice(cities)
+        self.types["versions"]["region"] = pl.String
+        self.config["attributes"]["versions"]["columns"].append("region")
+        self.config["experiments"]["three"]["cluster"] = "region"
 
 
 class LinkedCrowd(Linked, Crowd):

@@ -19,9 +19,11 @@ from tests.engine.dirty import (
     Crowd,
     Dirty,
     Linked,
+    LinkedClusters,
     LinkedCrowd,
     LinkedRamps,
     Ramped,
+    Scattered,
 )
 from tests.engine.oracle import Oracle
 
@@ -37,6 +39,7 @@ EVERY_COVARIATE = {"history", "named", "decayed", "by entry", "entry", "last wee
         *product([Dirty], SEEDS),
         *product([Ramped], SEEDS if span else SEEDS[:2]),
         *product([Linked, LinkedRamps, Clustered], SEEDS if span else SEEDS[:2]),
+        *product([Scattered, LinkedClusters], SEEDS if span else SEEDS[:1]),
     ],
 )
 def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):

@@ -61,6 +61,29 @@ def test_periods_and_their_errors_equal_the_reference(as_of, tmp_path, monkeypat
         assert found[column] == pytest.approx(expected[column]), column
 
 
+def test_rows_of_linked_ids_reach_their_places_periods(tmp_path):
+    """Orders carry only a store. Store 8 opens on day 3, and every link is logged twice."""
+    shop = scheduled(tmp_path, end_date=day(7))
+    shop.sql(
+        f"""
+        create table sales as select user_id + 4 * (rowid % 3) as store, "at", amount from orders;
+        create table stores as select i % 12 as store, i % 4 as user_id,
+            if(store = 8, timestamp '{at(3.1)}', timestamp '{at(-30.1)}') as "at"
+        from range(24) t(i);
+        delete from orders where user_id = 0 and rowid % 3 = 2 and "at" < '{at(3.1)}'
+        """
+    )
+    links = {"table": "stores", "unit": {"place": "user_id", "store": "store"}, "time": "at"}
+    shop.config["identities"] = links
+    shop.config["sources"]["orders"] = ORDERS | {"table": "sales", "unit": "store"}
+    shop.backfill(7)
+    observed = list(periods(shop, 7, at(8)))
+    expected = clusters.compare(REVENUE, "a", observed, lambda unit: unit.start)["b"]
+    for column in ("units", "clusters", "mean", "raw_effect_se", "effect", "effect_se"):
+        assert shop.arms()["b"][column] == pytest.approx(expected[column]), column
+    assert set(shop.table("latest_checks")["status"]) == {"ok"}
+
+
 def test_nights_and_a_late_end_date_equal_a_rebuild(tmp_path):
     nightly, rebuilt = scheduled(tmp_path / "nightly"), scheduled(tmp_path / "rebuilt")
     for shop in (nightly, rebuilt):

@@ -1,16 +1,18 @@
 """Times in text, clocks that tick in whole steps, and an end in the middle of a day."""
 
+import re
 import tomllib
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
-from abstats.config.calendar import DAILY, EXACT, HOUR, SECOND, Calendar, Grain
+from abstats.config.calendar import DAILY, DAY, EXACT, HOUR, SECOND, Calendar, Grain
 from abstats.config.keys import SourceKeys
 from abstats.config.project import load_project
 from abstats.errors import AbstatsError
 from abstats.warehouse.connection import connect
+from abstats.warehouse.queries import render
 from abstats.warehouse.tables import open_table
 from tests.kit import REVENUE, START, at, day
 
@@ -94,6 +96,46 @@ def test_the_hint_for_unix_times_works(tmp_path, digits):
         clock(tmp_path, sql=rows)
     keys = tomllib.loads(str(refusal.value).partition("use ")[2].removesuffix("."))
     assert clock(tmp_path, sql=rows, **keys)[1] == [NOON]
+
+
+@pytest.mark.parametrize("kind", ["hugeint", "ubigint", "decimal(38, 6)", "double", "varchar"])
+@pytest.mark.parametrize(("epoch", "digits"), [("s", 0), ("ms", 3), ("us", 6), ("ns", 9)])
+def test_unix_times_are_instants_in_any_type(tmp_path, kind, epoch, digits):
+    values = [NOON // SECOND * 10**digits] * 200 + [0, 2**63 - 1]
+    sql = f"select 1 id, unnest({values} || [null])::{kind} t"
+    keys = {"time": {"column": "t", "epoch": epoch}, "timezone": "Asia/Tokyo"}
+    assert clock(tmp_path, sql=sql, **keys)[1] == [NOON] * 200 + [0, None, None]
+
+
+@pytest.mark.parametrize(
+    ("value", "epoch", "message"),
+    [
+        (NOON // 1000, "s", 'after 2099, such as 1782907201000. Set epoch = "ms"'),
+        (NOON // 1000, "us", 'before 1980, such as 1782907201000. Set epoch = "ms"'),
+        (f"{NOON} // if(i < 95, 1, 1000)", "us", "5 of the 100 times .* Convert them"),
+        (20260701, "s", "before 1980, such as 20260701. Convert them"),
+        ("now()", "s", "not a number. Remove epoch"),
+        ("'soon'", "s", "soon"),
+    ],
+)
+def test_a_wrong_epoch_is_refused(tmp_path, value, epoch, message):
+    sql = f"select 1 id, {value} t from range(100) r(i)"
+    with pytest.raises(AbstatsError, match=f"sources.s.time: .*{message}"):
+        clock(tmp_path, sql=sql, time={"column": "t", "epoch": epoch})
+
+
+def test_a_scan_of_unix_times_is_given_their_range(tmp_path):
+    rows = {"id": 1, "t": [(NOON + days * DAY) // 1000 for days in (-9, 0, 9)], "e": "x"}
+    pl.DataFrame(rows).write_parquet(tmp_path / "t.parquet")
+    time = {"column": "t", "epoch": "ms"}
+    keys = SourceKeys(file="t.parquet", unit="id + 1", time=time, where="e = 'x'")
+    with connect(None) as connection:
+        table = open_table(connection, "sources.s", keys, tmp_path, Calendar(), ())
+        span = {"start": NOON, "stop": NOON + 1}
+        query = render("read/source_rows", table=table, unit=1, columns=[], **span)
+        [(_, plan)] = connection.sql(f"explain (format json) {query}").fetchall()
+        assert connection.sql(query).fetchall() == [(1, NOON)]
+    assert re.search(rf'"Filters": [^]]*t ?>= ?{(NOON - DAY) // 1000}', plan)
 
 
 @pytest.mark.parametrize(

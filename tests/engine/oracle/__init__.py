@@ -6,11 +6,13 @@ has a twin in Python.
 
 from collections import Counter, defaultdict
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple
 
 from tests.engine.oracle import clusters, cuped, strata
 from tests.engine.oracle.links import Links
 from tests.engine.oracle.statistics import is_sound, statuses, unadjusted
+from tests.engine.oracle.traits import Traits
 from tests.engine.oracle.units import ONE_DAY, Population, Unit, name
 from tests.engine.oracle.values import Values, winsorise
 
@@ -24,7 +26,7 @@ class Observed(NamedTuple):
 
 class Oracle:
     def __init__(self, config, tables, twins):
-        self.population = Population(config, tables, twins, Links)
+        self.population = Population(config, tables, twins, Links, Traits)
         self.values = Values(self.population)
 
     def results(self, experiment, metric_name, day):
@@ -95,8 +97,9 @@ class Oracle:
 
     def _compare(self, experiment, metric, observed):
         control = self.population.keys(experiment)["control"]
-        if column := self.population.keys(experiment).get("cluster"):
-            return clusters.compare(metric, control, observed, lambda unit: name(unit.row[column]))
+        if "cluster" in self.population.keys(experiment):
+            cluster_of = partial(self.population.cluster, experiment)
+            return clusters.compare(metric, control, observed, cluster_of)
         if len({one.unit.stratum for one in observed}) < 2:
             return _compare(metric, control, observed)
         return strata.compare(metric, control, observed, self.population.is_adaptive(experiment))

@@ -48,11 +48,12 @@ def name(value):
 
 
 class Population:
-    def __init__(self, config, tables, twins, links):
+    def __init__(self, config, tables, twins, links, traits):
         self.config, self.tables, self.twins = config, tables, twins
         self.zone = ZoneInfo(config.get("timezone", "UTC"))
         self._units, self._cuts, self._rows, self._ever = {}, {}, {}, {}
         self.links = links(self)
+        self.traits = traits(self, self.links)
 
     def midnight(self, day):
         return datetime.combine(day, time(), self.zone).astimezone(UTC)
@@ -248,11 +249,14 @@ class Population:
             self._ever[experiment] = {u.id: u for u, _ in self._expose(experiment, FOREVER)}
         return self._ever[experiment]
 
+    def cluster(self, experiment, unit):
+        return name(self.traits.value(experiment, unit, self.keys(experiment)["cluster"]))
+
     def is_eligible(self, experiment, unit):
         keys = self.keys(experiment)
         excluded = self.twins[keys["exclude_units"]](self.tables) if "exclude_units" in keys else []
         eligible = self.twins[keys.get("where", "true")](unit.row)
-        eligible = eligible and ("cluster" not in keys or name(unit.row[keys["cluster"]]))
+        eligible = eligible and ("cluster" not in keys or self.cluster(experiment, unit))
         return eligible and unit.id not in map(identity, excluded)
 
     def dimensions(self, experiment):
@@ -266,7 +270,7 @@ class Population:
         eligible = self.twins[keys.get("where", "true")]
         seen, key, restarts = defaultdict(list), self.key(experiment), self.is_restart(experiment)
         ignored = [None, *map(name, table.get("ignore_variants", ()))]
-        named = set(self.dimensions(experiment))
+        named = {*self.dimensions(experiment), *filter(None, [keys.get("cluster")])}
         named.update(keys.get("covariates", ()) if keys["cuped"] == "multi" else ())
         order = [c for c in dict.fromkeys([*table["dimensions"], *sorted(named)]) if c in named]
         for row in self.tables[table["table"]]:

@@ -4,7 +4,6 @@ import math
 from datetime import UTC, date, datetime, timedelta
 
 from tests.engine.oracle.statistics import is_sound, quantile
-from tests.engine.oracle.traits import Traits
 from tests.engine.oracle.units import FOREVER, ONE_DAY
 
 
@@ -53,7 +52,7 @@ def winsorise(metric, pairs):
 class Values:
     def __init__(self, population):
         self.population, self.rows = population, population.rows
-        self.traits = Traits(population, population.links)
+        self.traits = population.traits
 
     def period(self, experiment, metric, unit, day):
         """A test of whether a row's time is in the unit's experiment period."""
