@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 _stand_ins: dict[str, str] = {}  # for each value that this process has read, what is shown
+_WRITTEN_OUT = re.compile(
+    r"(?i)(://[^/:@\s]*:(?=[^\s@/]+@)"
+    r"|(?:password|pwd|secret|token|sig|signature|credential|(?:access|account|api)_?key)=)"
+    r"(?!\$\{\w+\})[^\s@;&'\"]+"
+)
 
 
 def remember(value: str, shown: str) -> None:
@@ -19,6 +24,11 @@ def remember(value: str, shown: str) -> None:
     for form in (*whole, *keys, *passwords):
         if re.search(r"\w", form):  # a folder such as "." is no secret, and is in every sentence
             _stand_ins.setdefault(form, shown)
+
+
+def without_passwords(text: str) -> str:
+    """For text from the config that is stored: it may spell out a password or a signed URL."""
+    return _WRITTEN_OUT.sub(r"\1***", text)
 
 
 def conceal(text: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from abstats.concealing import without_passwords
 from abstats.config.calendar import Grain
 from abstats.config.experiments import Experiment
 from abstats.config.id_types import id_columns
@@ -56,6 +57,24 @@ def experiment_definition(experiment: Experiment) -> Definition:
         "primary_metric": experiment.primary.name,
         "metrics": {name: metric_definition(m) for name, m in experiment.metrics.items()},
     }
+
+
+def table_definitions(project: Project, experiment: Experiment) -> dict[str, Definition]:
+    """The keys of each table that the experiment reads, by its place, with no secret filled in."""
+    keys = project.keys
+    tables: dict[str, TableKeys] = dict(keys.exposures.tables)
+    attributes = sorted({trait.table for trait in experiment.traits if trait.table})
+    tables |= {
+        f"sources.{name}": keys.sources[name] for name in experiment.sources if name != LINKS
+    }
+    tables |= {f"attributes.{name}": keys.attributes[name] for name in attributes}
+    ids = (id_columns(keys.attributes[name], experiment.unit_type, keys) for name in attributes)
+    if LINKS in experiment.sources or not all(columns.own for columns in ids):
+        tables["identities"] = keys.sources[LINKS]
+    found = {place: _without_blanks(table_keys(table)) for place, table in tables.items()}
+    for own in found.values():
+        own |= {key: without_passwords(own[key]) for key in own.keys() & {"table", "sql", "file"}}
+    return found
 
 
 def population(project: Project, experiment: Experiment, daily: bool) -> Definition:

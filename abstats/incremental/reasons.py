@@ -48,13 +48,18 @@ def edited_keys(plan: Plan, metric: Metric | None) -> list[str]:
     if not (old := plan.stored.definition):
         return []
     new = definitions.experiment_definition(plan.experiment)
-    ignored = {"metrics", *definitions.LABELS}
+    ignored = {"metrics", "tables", *definitions.LABELS}
     found = [key for key in definitions.changed_keys(old, new) if key not in ignored]
     if metric is None and old["metrics"].keys() != new["metrics"].keys():
         found.append("metrics")
     if metric and metric.name in old["metrics"]:
         was, now = old["metrics"][metric.name], new["metrics"][metric.name]
         found += [f"{metric.name}.{key}" for key in definitions.changed_keys(was, now)]
+    unread = set(plan.experiment.sources) - set(plan.experiment.entry_sources)
+    others = {f"sources.{name}" for name in unread - set(metric.sources if metric else ())}
+    for place, keys in definitions.table_definitions(plan.inputs.project, plan.experiment).items():
+        if place not in others and (before := old.get("tables", {}).get(place)):
+            found += [f"{place}.{key}" for key in definitions.changed_keys(before, keys)]
     return found
 
 

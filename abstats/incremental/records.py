@@ -95,6 +95,8 @@ def experiment_row(plan: Plan, day: int) -> Row:
     if stored and stored["state_as_of"] > day:  # looking at an old day undoes nothing
         day = stored["state_as_of"]
         complete = stored["complete"] and not plan.stale
+    definition = definitions.experiment_definition(experiment)
+    definition["tables"] = definitions.table_definitions(plan.inputs.project, experiment)
     defined = {
         "start_date": experiment.first_day,
         "end_date": None if experiment.end_day == NO_END else experiment.end_day,
@@ -105,7 +107,7 @@ def experiment_row(plan: Plan, day: int) -> Row:
         "alpha": experiment.keys.alpha,
         "planned_days": experiment.planned_days,
         "first_planned_days": experiment.first_planned_days,
-        "definition": json.dumps(definitions.experiment_definition(experiment), ensure_ascii=False),
+        "definition": json.dumps(definition, ensure_ascii=False),
         "own_keys": " ".join(sorted(experiment.own_keys)),
         "version": experiment_version(plan.inputs.project, experiment),
     }

@@ -43,6 +43,7 @@ def settings(definition: Row, labels: Mapping[str, str]) -> list[tuple[str, str]
         "metrics": None,
         "metric_groups": None,
         "trigger_metric": None,
+        "tables": None,
     }
     if trigger := definition.get("trigger_metric"):
         shown["trigger"] += f" ({_measure(trigger['measures'][0] | {'aggregate': 'any'})})"
@@ -53,6 +54,24 @@ def settings(definition: Row, labels: Mapping[str, str]) -> list[tuple[str, str]
         for key, value in shown.items()
         if value not in (None, [], {})
     ]
+
+
+def tables(definition: Row) -> list[tuple[str, list[str]]]:
+    """Each table's place in the config, and the lines of its keys, from the table or query on."""
+    found = []
+    for place, keys in definition.get("tables", {}).items():
+        ordered = sorted(keys, key=lambda key: key not in ("table", "sql", "file"))
+        written = "\n".join(f"{key} = {_written(keys[key])}" for key in ordered)
+        found.append((place, written.expandtabs(4).splitlines()))
+    return found
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{name} = {item}" for name, item in value.items()) + " }"
+    if isinstance(value, list):
+        return ", ".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value).strip()
 
 
 def metric(definition: Row) -> str:

@@ -74,6 +74,7 @@ def experiment_page(
         troubles=troubles,
         passed=passed,
         settings=definitions.settings(definition | plan, labels),
+        tables=definitions.tables(definition),
         defined=[
             (name, own, definitions.metric(json.loads(own["definition"])))
             for name, own in about.items()
