@@ -14,7 +14,7 @@ from abstats.config.metrics import Metric
 from abstats.config.project import Project
 from abstats.incremental import definitions
 from abstats.incremental.ledger import Look
-from abstats.incremental.losses import Loss, Review
+from abstats.incremental.losses import Loss, Review, attribute_sources
 from abstats.warehouse.demand import days_needed
 from abstats.warehouse.streams import (
     BEFORE_ALL,
@@ -117,8 +117,9 @@ class Inputs:
         return self.review.losses
 
     def loss(self, metric: Metric | None = None) -> Loss | None:
-        """A large loss in the exposures, the trigger's source or a source of the metric."""
-        sources = (EXPOSURES, *self.experiment.entry_sources, *(metric.sources if metric else ()))
+        """A large loss in the exposures, attributes, or a source of the trigger or the metric."""
+        sources = [EXPOSURES, *attribute_sources(self.experiment), *self.experiment.entry_sources]
+        sources += metric.sources if metric else ()
         return next(filter(None, map(self.losses.get, sources)), None)
 
     def metric_fingerprints(self, metric: Metric, days: Ints) -> list[Fingerprint]:

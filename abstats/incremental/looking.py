@@ -8,15 +8,24 @@ from abstats.config.experiments import Experiment
 from abstats.config.id_types import id_columns
 from abstats.config.metrics import LINKS, Column
 from abstats.config.project import Project
-from abstats.errors import AbstatsError
+from abstats.errors import AbstatsError, TransientError
 from abstats.incremental.definitions import METHOD_VERSION
 from abstats.incremental.fingerprints import Inputs, source_days, trigger_days
 from abstats.incremental.ledger import Look
-from abstats.incremental.losses import Day, Seen, Stake, follow_renames, review
+from abstats.incremental.losses import (
+    Day,
+    Seen,
+    Stake,
+    attribute_source,
+    attribute_sources,
+    follow_renames,
+    review,
+)
 from abstats.incremental.request import Request
 from abstats.incremental.state import State, Stored
 from abstats.warehouse.attributes import survey_traits
 from abstats.warehouse.demand import demands
+from abstats.warehouse.described import count_described
 from abstats.warehouse.distinct import count_distinct
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.streams import EXPOSURES, Stream, Survey, column_key, digest
@@ -31,7 +40,7 @@ class _Subject:
     stored: Stored
     stake: Stake
     used: list[str]  # the tables that it reads
-    watched: list[str]  # those, and any others that it has a tally of
+    watched: list[str]  # the exposures, and the sources that it reads or has a tally of
 
     def days(self, source: str, through: int) -> range:
         span = self.stake.span(source)
@@ -70,11 +79,19 @@ def look(
     # A dry run records no tally, and with none stored it can find no loss.
     idle = request.dry_run and state.row_counts.is_empty()
     seen = {} if idle else _count(warehouse, subjects, survey, state, day)
+    counted = [one for one in subjects[: len(batch)] if one.experiment.name in seen]
+    for table in project.keys.attributes:
+        try:
+            _count_attributes(warehouse, table, counted, seen, day)
+        except AbstatsError as error:  # one that is only watched counts as it last was
+            if any(attribute_source(table) in one.used for one in counted):
+                raise TransientError(str(error)) from None
+    defined = [*project.keys.sources, *map(attribute_source, project.keys.attributes)]
     inputs = []
     for index, one in enumerate(subjects):
         name = one.experiment.name
         own = seen.get(name, {})
-        known = follow_renames(one.stored.tallies, own, project.keys.sources)
+        known = follow_renames(one.stored.tallies, own, defined)
         for source in own.keys() - {EXPOSURES, *known}:
             others, span = state.others_tally(own[source]), one.stake.span(source)
             known[source] = others.within(span)
@@ -93,8 +110,8 @@ def _subject(project: Project, experiment: Experiment, stored: Stored, day: int)
         if name in stored.tallies and name not in used
         if any(id_columns(keys, experiment.unit_type, project.keys))
     ]
-    used = [EXPOSURES, *used]
-    return _Subject(experiment, stored, stored.stake(experiment, day), used, used + former)
+    watched, used = [EXPOSURES, *used, *former], [EXPOSURES, *used, *attribute_sources(experiment)]
+    return _Subject(experiment, stored, stored.stake(experiment, day), used, watched)
 
 
 def _survey_exposures(warehouse: Warehouse, experiments: Sequence[Experiment], day: int) -> Survey:
@@ -164,6 +181,34 @@ def _count(
             seen = Seen(origin, stream.origin, span, own)
             found.setdefault(one.experiment.name, {})[source] = seen
     return found
+
+
+def _count_attributes(
+    warehouse: Warehouse,
+    name: str,
+    subjects: Sequence[_Subject],
+    seen: dict[str, dict[str, Seen]],
+    through: int,
+) -> None:
+    """Add one table of attributes to what was seen."""
+    source, keys = attribute_source(name), warehouse.project.keys
+    users = [one for one in subjects if source in one.used or source in one.stored.tallies]
+    spans = {one.experiment.name: one.days(source, through) for one in users}
+    if not (edges := [day for span in spans.values() if span for day in (span.start, span.stop)]):
+        return
+    table, experiments = keys.attributes[name], [one.experiment for one in users]
+    if not any(ids := id_columns(table, experiments[0].unit_type, keys)):
+        return
+    tables = [table] if ids.own else [table, keys.sources[LINKS]]
+    read = [(t.selection, t.unit, t.time, t.timezone, t.daily) for t in tables]
+    days: dict[str, dict[int, Day]] = {experiment: {} for experiment in spans}
+    counts = count_described(warehouse, name, experiments, range(min(edges), max(edges)))
+    for experiment, day, units in counts:
+        if day in spans[experiment]:
+            days[experiment][day] = Day(units, units, 0)
+    for experiment, span in spans.items():
+        origin = digest(seen[experiment][EXPOSURES].origin, read)
+        seen[experiment][source] = Seen(origin, origin, span, days[experiment])
 
 
 def _keyed(origin: str, source: str, experiment: Experiment) -> str:

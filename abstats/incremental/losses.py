@@ -2,6 +2,7 @@
 
 Each experiment has a tally of each table that it uses: for each of its days, the most distinct rows
 that were ever seen. A small loss from that restates results. A large one holds them as they are.
+For a table of attributes, it counts the units exposed on the day that had a row.
 """
 
 from collections.abc import Collection, Container, Iterator, Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from abstats.config.calendar import to_date
+from abstats.config.experiments import Experiment
 from abstats.warehouse.streams import EXPOSURES
 
 # A loss is large if it is so many rows, and a share of all of them or most of one day's,
@@ -18,8 +20,21 @@ MOST_OF_A_DAY = 0.9
 FEWEST_OF_ALL = 10  # or if it is every row, and there were so many.
 
 
+def attribute_source(table: str) -> str:
+    """What stands for a table of attributes where a source's name would."""
+    return f"[attributes.{table}]"
+
+
+def attribute_sources(experiment: Experiment) -> list[str]:
+    return sorted({attribute_source(trait.table) for trait in experiment.traits if trait.table})
+
+
+def is_attributes(source: str) -> bool:
+    return source.startswith("[attributes.")
+
+
 def table_name(source: str) -> str:
-    return "exposures" if source == EXPOSURES else source
+    return source[1:-1] if source == EXPOSURES or is_attributes(source) else source
 
 
 class Day(NamedTuple):
@@ -68,10 +83,14 @@ class Loss(NamedTuple):
     def __str__(self) -> str:
         first, last = to_date(self.first_day), to_date(self.last_day)
         days = f"on {first}" if first == last else f"from {first} to {last}"
+        share = f"{self.lost:,} of the {self.most:,}"
+        what = f"{share} rows that it had {days}"
+        if is_attributes(self.source):
+            what = f"the rows or links of {share} units that it described, counted on each day"
+            what += f" that they were exposed, {days}"
         return (
-            f"{table_name(self.source)} has lost {self.lost:,} of the {self.most:,} rows that it"
-            f" had {days}. Stored results are kept. Restore the rows, or pass --accept-deletions"
-            " to restate from those that are left."
+            f"{table_name(self.source)} has lost {what}. Stored results are kept. Restore the rows,"
+            " or pass --accept-deletions to restate from those that are left."
         )
 
 
@@ -123,7 +142,7 @@ class Stake:
     is_whole: bool = False  # every day is stored and it is due to be final, whatever its state says
 
     def span(self, source: str) -> range:
-        return self.exposed if source == EXPOSURES else self.measured
+        return self.exposed if source == EXPOSURES or is_attributes(source) else self.measured
 
     def large_loss(self, source: str, tally: Tally) -> Loss | None:
         span = self.span(source)
@@ -173,6 +192,8 @@ def review(
         tallies[source] = Tally(fresh.origin, new.days) if same else new
     found = (stake.large_loss(source, tally) for source, tally in sorted(tallies.items()))
     losses = {loss.source: loss for loss in found if loss}
+    if EXPOSURES in losses:  # attributes are counted by their exposed units, which went with it
+        losses = {source: loss for source, loss in losses.items() if not is_attributes(source)}
     if not losses and all(source in seen for source in used):
         tallies = {source: tallies[source] for source in used}
     return Review(tallies, losses, recounted)
@@ -188,6 +209,7 @@ def follow_renames(
             (not known[old].is_of(fresh), known[old].distance(fresh), source)
             for source, fresh in seen.items()
             if source not in tallies and source != EXPOSURES
+            if is_attributes(source) == is_attributes(old)
         ]
         if heirs:
             tallies[min(heirs)[-1]] = tallies.pop(old)

@@ -1293,7 +1293,7 @@ sources:
         columns:
           - name: source
             data_type: varchar
-            description: "The source's name, or '[exposures]'."
+            description: "The source's name, '[exposures]', '[identities]' or '[attributes.NAME]'."
           - name: experiment
             data_type: varchar
             description: "For exposures, whose they are. NULL for a source."
@@ -1332,7 +1332,7 @@ sources:
             description: "The experiment's name."
           - name: source
             data_type: varchar
-            description: "The source's name, or '[exposures]'."
+            description: "The source's name, '[exposures]', '[identities]' or '[attributes.NAME]'."
           - name: origin
             data_type: varchar
             description: "Fingerprint of the table name, query or path, and of how its days are cut."
@@ -1344,7 +1344,7 @@ sources:
             description: "The most distinct rows with an id that the day was ever seen to hold, since deletions were last accepted."
           - name: rows
             data_type: bigint
-            description: "Distinct rows with an id when last seen."
+            description: "Distinct rows with an id when last seen. For attributes, the units exposed on the day that had a row."
           - name: fingerprint
             data_type: ubigint
             description: "Fingerprint of the rows that were counted. NULL for counts from format 1, which include duplicates."
