@@ -13,7 +13,7 @@ from tests.engine.oracle import clusters, cuped, strata
 from tests.engine.oracle.links import Links
 from tests.engine.oracle.statistics import is_sound, statuses, unadjusted
 from tests.engine.oracle.traits import Traits
-from tests.engine.oracle.units import ONE_DAY, Population, Unit, name
+from tests.engine.oracle.units import ONE_DAY, Population, Unit
 from tests.engine.oracle.values import Values, winsorise
 
 
