@@ -109,7 +109,7 @@ def units(
     lines = [f"{out}: {counted(table.units, 'unit')} of {experiment}, as of {to_date(table.day)}."]
     if not table.is_stored:
         lines.append("No results are stored for that day.")
-    elif not table.warnings:
+    elif not (table.warnings or table.faults):
         lines.append("The stored results were computed from the same rows and definitions.")
     if commands:
         lines.append(

@@ -29,9 +29,8 @@ def analyze_commands(table: UnitTable, path: Path) -> tuple[list[str], list[str]
     for name, columns in part.variables.items():
         metric, outcome = experiment.metrics[name], pl.col(columns.outcome[0])
         facts = {"counted": outcome.count()}
-        facts |= (
-            {"binary": outcome.drop_nans().is_in([0.0, 1.0]).all()} if metric.type == "mean" else {}
-        )
+        if metric.type == "mean":  # analyze would take it for a proportion
+            facts["binary"] = outcome.drop_nans().is_in([0.0, 1.0]).all()
         found = table.rows.select(**facts).collect(engine="streaming").row(0, named=True)
         if not found["counted"]:
             waiting.append(name)
@@ -63,7 +62,7 @@ def _differences(table: UnitTable, as_csv: bool) -> Iterator[str]:
     for name, column in (*part.names.items(), *part.traits.items()):
         if column != name:
             yield f"{name!r} is the column {column}."
-    texts = (table.rows.select(pl.col(pl.String)).collect_batches()) if as_csv else ()
+    texts = table.rows.select(pl.col(pl.String)).collect_batches() if as_csv else ()
     if any(not defuse(column).equals(column) for batch in texts for column in batch):
         yield "Text that a spreadsheet would run has an apostrophe before it. Parquet adds none."
 

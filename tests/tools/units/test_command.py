@@ -62,7 +62,7 @@ def test_odd_names_stay_text_and_are_still_analysed(tmp_path):
 
 
 def test_the_day_is_the_newest_stored_or_else_the_runs(shop, tmp_path):
-    shop.config["dask_scheduler"] = "tcp://127.0.0.1:1"  # never asked
+    shop.config["dask_scheduler"] = "nothing://"  # it would fail if it were asked
     result = write(shop, "test", tmp_path / "new" / "u.parquet")
     assert "as of 2026-03-05" in result.stdout and "the same rows" in result.stdout
     assert_none(differences(shop, "test", day(4), analysed(result.stdout)))
@@ -94,7 +94,7 @@ def test_a_broken_or_waiting_metric_spares_the_rest(shop, tmp_path):
     shop.config["defaults"]["metrics"] += more
     result = write(shop, "test", tmp_path / "u.parquet")
     assert result.exit_code == 1 and "broken is left out" in result.stderr
-    assert "No unit counts in slow yet" in result.stdout
+    assert "the same rows" not in result.stdout and "No unit counts in slow yet" in result.stdout
     assert {metric for metric, *_ in analysed(result.stdout)} == {"revenue"}
 
 
