@@ -33,7 +33,7 @@ def blocks(
     if job.experiment.keys.switchback and entered is not None:
         # Where no period that has ended counts, the source's clock is too coarse for them.
         supported &= one.views[0].units[0].any(axis=1) | ~entered.any(axis=1)
-    for view, moments in zip(job.views, one.views, strict=True):
+    for at, (view, moments) in enumerate(zip(job.views, one.views, strict=True)):
         occupied = np.any(view.units, axis=1)[..., None] if isinstance(view, Segmentation) else True
         yield Block(
             experiment=job.experiment.name,
@@ -51,6 +51,7 @@ def blocks(
             extremes=one.extremes if view is None else None,
             entered=view.units.swapaxes(1, 2) if isinstance(view, Segmentation) else entered,
             supported=supported,
+            worth=one.worth[at] if one.worth else np.nan,
         )
 
 
@@ -79,6 +80,7 @@ def estimate_rows(
                 cuped="off" if whole.cuped == "off" else "classic",
                 shown=shown & moments.plain.units.any(axis=2, keepdims=True),
                 entered=None,
+                worth=np.nan,
             )
             novelty.append(by_day)
         if one.sample is not None:

@@ -25,6 +25,7 @@ def with_totals(results: pl.DataFrame, plans: Sequence[Plan]) -> pl.DataFrame:
     rows = results.join(wholes.cast({"as_of": pl.Date}), on=key, how="left", maintain_order="left")
     # The units of every arm, so that the total does not depend on the split.
     units, whole = pl.sum("units").over(*key, "dimension", "segment"), pl.col("whole")
-    total = pl.when(whole.is_not_null()).then(pl.col("effect") * units)
+    scaled = pl.col("total_effect")  # known already in a ramp or a switchback
+    total = pl.when(whole.is_not_null()).then(scaled.fill_null(pl.col("effect") * units))
     share = pl.when(whole.is_finite() & (whole != 0)).then(total / whole.abs())
     return rows.with_columns(total_effect=total, overall_lift=share).drop("whole")

@@ -10,7 +10,7 @@ import polars as pl
 from abstats.arrays import Floats, Ints
 from abstats.cluster_totals import ClusterTotals
 from abstats.config.metrics import Metric
-from abstats.engine import clusters, novelty
+from abstats.engine import clusters, novelty, worth
 from abstats.engine.accumulate import Spells, UnitValues, accumulate
 from abstats.engine.cohort import Cohort
 from abstats.engine.extremes import extremes
@@ -80,6 +80,7 @@ class MetricMoments:
     steps: Ints | None = None  # [a funnel's step, group, slot]
     # In a clustered test, the totals behind each view, and behind "novelty" and "overlap".
     clusters: dict[int | str, ClusterTotals] = field(default_factory=dict)
+    sizes: list[Moments] = field(default_factory=list)  # by view: see `worth`
 
     def __add__(self, other: "MetricMoments") -> "MetricMoments":
         return MetricMoments(
@@ -90,6 +91,7 @@ class MetricMoments:
             self.extremes + other.extremes if self.extremes and other.extremes else None,
             None if self.steps is None or other.steps is None else self.steps + other.steps,
             {key: own + other.clusters[key] for key, own in self.clusters.items()},
+            [own + more for own, more in zip(self.sizes, other.sizes, strict=True)],
         )
 
 
@@ -164,6 +166,8 @@ def _totals(cohort: Cohort, values: Values, metric: Metric, ranked: Thresholds) 
             found.clusters[view] = clusters.totals(cohort.clusters, spells, own)
     if not metric.is_binary:
         found.extremes = extremes(cohort.spells(metric, 0), outcome)
+    if worth.is_scaled(job.experiment, metric):
+        found.sizes = worth.sizes(cohort, metric, outcome, ranked.caps)
     if metric.type == "funnel":
         found.steps = values.steps_reached(metric, cohort.spells(metric, 0))
     if metric.name in job.novelty:

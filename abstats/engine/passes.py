@@ -16,6 +16,7 @@ from abstats.engine.novelty import pool_classes
 from abstats.engine.questions import Shards
 from abstats.engine.ranks import Histogram, Wanted, ranked
 from abstats.engine.values import Caps
+from abstats.engine.worth import worth
 from abstats.moments import OUTCOME_ONLY, Extremes, Moments
 from abstats.stats import quantiles
 from abstats.stats.clusters import by_cluster
@@ -36,6 +37,7 @@ class Measured:
     overlap: Moments | None = None  # [any experiment's arm, this one's arm]
     extremes: Extremes | None = None
     steps: Ints | None = None  # [a funnel's step, arm, slot]
+    worth: list[Floats] = field(default_factory=list)  # by view, where it is not just the units
 
 
 def measure(shards: Shards, jobs: Sequence[Job]) -> list[Measured]:
@@ -68,6 +70,7 @@ def _measure(shards: Shards, jobs: Sequence[Job]) -> Iterator[Measured]:
             if metric.quantile is not None:
                 moments = quantiles.in_full_strata(moments)
             one.views.append(within_strata(moments, by_size))
+        one.worth = [worth(job, sizes) for sizes in found.sizes]
         if found.steps is not None:
             units = found.views[0].units.T.reshape(-1, *groups)
             reached = found.steps.swapaxes(1, 2).reshape(-1, *units.shape)

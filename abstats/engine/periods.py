@@ -1,6 +1,8 @@
 """A job's periods in one shard: which rows of each source they hold, and what those total."""
 
-from typing import NamedTuple
+import copy
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -49,6 +51,14 @@ class Periods:
         self._totals: dict[tuple[Measure, Period], Floats] = {}
         self._decayed: dict[tuple[Column, bool], Floats] = {}
         self._weights: dict[Grain, Floats] = {}
+        self._trims = True
+
+    @cached_property
+    def untrimmed(self) -> Self:
+        """The same entries, with their washouts and with the time after their phases."""
+        other = copy.copy(self)
+        other._rows, other._totals, other._trims = {}, {}, False
+        return other
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -70,7 +80,7 @@ class Periods:
     def ends(self, grain: Grain) -> Ints | None:
         """When each entry's phase ends, if it counts only until then."""
         experiment = self.job.experiment
-        if not experiment.moves_units:
+        if not (experiment.moves_units and self._trims):
             return None
         changes = np.array([phase.start for phase in experiment.phases[1:]])
         # An hour that holds the change may have begun on the day before, which must stand.
@@ -80,7 +90,11 @@ class Periods:
 
     def scheduled(self, grain: Grain) -> tuple[Ints, Ints]:
         """When each of a switchback's periods begins and ends, for a table of this grain."""
-        return whole_steps(self.trait("time"), self.trait("until"), self.clock, grain)
+        begin, until = self.trait("time"), self.trait("until")
+        if self._trims:
+            return whole_steps(begin, until, self.clock, grain)
+        begin = begin - self.job.experiment.washout
+        return self.clock.cut(begin, grain), self.clock.cut(until, grain)
 
     def rows(self, source: str, period: Period) -> tuple[Ints, Ints]:
         """Each entry's rows of the source in the period: the first, and the one after the last."""

@@ -37,6 +37,7 @@ class Block:
     extremes: Extremes | None = None  # for the whole population's means and ratios
     entered: Ints | None = None  # [segment, slot, arm]: with the units whose windows are open
     supported: Bools | bool = True  # by slot: whether the design can measure the metric at all
+    worth: Floats | float = np.nan  # [segment, slot, arm]: the total over the effect, if not units
 
 
 def tabulate(blocks: Sequence[Block], *, posteriors: bool = True) -> pl.DataFrame:
@@ -73,6 +74,7 @@ def _tabulate(blocks: list[Block], posteriors: bool) -> pl.DataFrame:
             "cap": cap[slot],
             "shown": np.broadcast_to(block.shown, shape).reshape(-1, arms),
             "entered": entered.reshape(-1, arms),
+            "worth": np.broadcast_to(block.worth, shape).reshape(-1, arms),
             "supported": np.broadcast_to(block.supported, shape[1])[slot],
         }
         for name, values in own.items():
@@ -109,6 +111,7 @@ def _tabulate(blocks: list[Block], posteriors: bool) -> pl.DataFrame:
     rows |= {name: by_cell[name][cell] for name in ("floor", "cap")}
     for name, values in columns.items():
         rows[name] = text(LABELS[name], values[cell, arm]) if name in LABELS else values[cell, arm]
+    rows["total_effect"] = rows["effect"] * by_cell["worth"][cell, arm]
     if len(unsupported := np.flatnonzero(~by_cell["supported"][cell])):
         rows["status"].scatter(unsupported, UNSUPPORTED)
         rows["units"][unsupported] = rows["entered_units"][unsupported]

@@ -105,7 +105,8 @@ def differences(shop, oracle, last, only_day=None):
                 cell = experiment, metric, day
                 place = f"{experiment} {metric} {definition} {day}"
                 yield from compare(place, results[cell], oracle.results(*cell))
-                yield from compare_totals(place, results[cell], oracle.whole_total(*cell))
+                totals = oracle.whole_total(*cell), oracle.worth(*cell)
+                yield from compare_totals(place, results[cell], *totals)
                 if definition["type"] == "funnel":
                     reached = oracle.funnel_steps(*cell)
                     stored = Counter({key: row["reached"] for key, row in steps[cell].items()})
@@ -167,11 +168,11 @@ def compare(place, stored, expected):
                 yield f"{place} {key}: {column} {row[column]}, not {value}"
 
 
-def compare_totals(place, stored, whole):
+def compare_totals(place, stored, whole, worth):
     """The effects and units have been compared already."""
     for key, row in stored.items():
         units = sum(other["units"] for k, other in stored.items() if k[:-1] == key[:-1])
-        total = None if None in (whole, row["effect"]) else row["effect"] * units
+        total = None if None in (whole, row["effect"]) else row["effect"] * worth.get(key, units)
         share = total / abs(whole) if whole and total is not None else None
         if not (close(row["total_effect"], total, 0) and close(row["overall_lift"], share, 0)):
             yield f"{place} {key}: totals {row['total_effect'], row['overall_lift']}, not {share}"

@@ -61,6 +61,31 @@ class Oracle:
             return None
         return self.values.whole_total(experiment, metric, day)
 
+    def worth(self, experiment, metric_name, day):
+        """In a ramp, how many times a row's effect goes into its total, if not its units."""
+        population, found = self.population, {}
+        metric, keys = population.config["metrics"][metric_name], population.keys(experiment)
+        if len(population.phases(experiment)) < 2 or not self.values.adds_up(metric):
+            return found
+        units = population.counted(experiment, metric, day)
+        counted, whole = (
+            [
+                self.values.value(experiment, metric, u, of(experiment, metric, u, day))
+                for u in units
+            ]
+            for of in (self.values.period, self.values.unphased)
+        )
+        capped = winsorise(metric, counted)[0]
+        whole = winsorise(metric, whole, by=counted)[0]
+        sizes = [
+            (unit, abs(own), abs(more if is_sound(more) else own))
+            for unit, (own, _), (more, _) in zip(units, capped, whole, strict=True)
+        ]
+        for segment, ids in population.segments(experiment, day, self.values.traits.value).items():
+            own = strata.worth(keys["control"], [one for one in sizes if one[0].id in ids])
+            found |= {(*segment, variant): times for variant, times in own.items()}
+        return found
+
     def funnel_steps(self, experiment, metric_name, day):
         """By step and variant, the units that got so far: they finish the funnel cut off there.
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from tests.engine.oracle.statistics import covariance, is_sound, quantile
+from tests.engine.oracle.statistics import average, covariance, is_sound, quantile
 
 ANY = {"ok", "too_few_units", "no_variance", "no_control", "invalid_values"}
 ADJUSTED = {"cuped", "theta", "adjusted_mean", "effect", "effect_se"}
@@ -81,6 +81,29 @@ def compare(metric, control, observed, by_size):
             row |= _means(*pair, variant == control, len(arms) == 2)
     size = max((abs(value) for one in observed for value in one.after), default=0)
     return {variant: row | {"size": max(size, row.get("size", 0))} for variant, row in rows.items()}
+
+
+def worth(control, sizes):
+    """By variant: all that the units would have had in control, over control's weighted mean.
+
+    `sizes` holds each unit, its value as counted, and its value over all of its time.
+    """
+    strata, everything, found = defaultdict(list), 0, {}
+    for one in sizes:
+        strata[one[0].stratum].append(one)
+    controls = {key: [o for o in own if o[0].variant == control] for key, own in strata.items()}
+    for key, own in strata.items():
+        everything += len(own) * average([whole for *_, whole in controls[key] or own])
+    for variant in {unit.variant for unit, *_ in sizes} - {control}:
+        total = weights = 0
+        for key, own in strata.items():
+            n0, n1 = len(controls[key]), sum(unit.variant == variant for unit, *_ in own)
+            if n0 and n1:
+                weights += n0 * n1 / (n0 + n1)
+                total += n0 * n1 / (n0 + n1) * average([value for _, value, _ in controls[key]])
+        if total > 0:
+            found[variant] = everything * weights / total
+    return found
 
 
 def _quantile(share, arm, arms):

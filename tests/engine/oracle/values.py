@@ -30,9 +30,12 @@ def reduce(metric, values):
     return max(values, default=0.0) if metric.get("aggregate") == "max" else math.fsum(values)
 
 
-def winsorise(metric, pairs):
-    """Pairs of numerator and denominator after the caps, then the cap and the floor."""
-    totals = [top for top, _ in pairs if top != 0 and is_sound(top)]
+def winsorise(metric, pairs, by=None):
+    """Pairs of numerator and denominator after the caps, then the cap and the floor.
+
+    Those are the pairs' own quantiles, or those of the pairs in `by`.
+    """
+    totals = [top for top, _ in by or pairs if top != 0 and is_sound(top)]
     cap, floor = (
         quantile(totals, metric[key]) if totals and key in metric else None
         for key in ("cap_quantile", "floor_quantile")
@@ -56,14 +59,14 @@ class Values:
 
     def period(self, experiment, metric, unit, day):
         """A test of whether a row's time is in the unit's experiment period."""
-        population, within = self.population, self._unphased(experiment, metric, unit, day)
+        population, within = self.population, self.unphased(experiment, metric, unit, day)
         in_phase = between(
             lambda cut: (cut(unit.entered), population.last_moment(unit, cut)),
             *map(population.day_of, (unit.entered, unit.until)),
         )
         return lambda *row: within(*row) and (unit.until == FOREVER or in_phase(*row))
 
-    def _unphased(self, experiment, metric, unit, day):
+    def unphased(self, experiment, metric, unit, day):
         t0, end = unit.entered, self.population.midnight(day + ONE_DAY)
         if (window := self.population.window(metric)) is None:
             stop = min(end, self.population.dates(experiment)[1])
