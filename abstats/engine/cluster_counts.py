@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from abstats.config.calendar import SECOND
 from abstats.engine.layout import OpenShard
 from abstats.engine.questions import Shards, Sums
 from abstats.segments import ALL
@@ -29,10 +30,12 @@ def count_clusters(shards: Shards) -> dict[str, ClusterCounts]:
 def _members(shard: OpenShard) -> Sums[tuple[int, str], list[pl.DataFrame]]:
     layout = shard.layout
     found: Sums[tuple[int, str], list[pl.DataFrame]] = Sums()
-    for code in layout.clusters:
+    for code, column in layout.clusters.items():
         own = np.arange(*shard.entries("experiment_starts")[code:][:2])
         own = own[shard.assigned_arms[own] >= 0]
         rows = {name: shard.entries(name)[own] for name in ("entered", "dropped")}
+        if column is None:
+            rows["seconds"] = (shard.entries("until")[own] - shard.entries("time")[own]) // SECOND
         units = pl.DataFrame(
             rows | {"cluster": shard.clusters[own], "arm": shard.assigned_arms[own]}
         )

@@ -18,6 +18,7 @@ _SETS_OFF = {
     "allocation_drift": _UNEVEN,
     "multiple_variants": _UNEVEN,
     "sample_ratio": _UNEVEN,
+    "period_length": ("pre_period_balance",),
     "source_freshness": (),
     "unit_match": (),
 }

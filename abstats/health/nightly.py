@@ -15,6 +15,7 @@ from abstats.health.attributes import attribute_balance
 from abstats.health.check import as_table
 from abstats.health.linking import linked_share
 from abstats.health.matching import Matches
+from abstats.health.period_length import period_length
 from abstats.health.source_checks import check_sources
 from abstats.health.trigger import triggered_ratio
 from abstats.health.unit_checks import check_units
@@ -27,6 +28,10 @@ def run_checks(plan: Plan, read: Reading, matches: Matches) -> pl.DataFrame:
     checks = chain(check_units(assignment), check_sources(plan, assignment.counts, matches))
     if experiment.trigger:
         checks = chain(checks, triggered_ratio(experiment, plan.touched, read.counter))
+    if experiment.keys.switchback:
+        checks = chain(
+            checks, period_length(experiment, plan.touched, read.clusters[experiment.name])
+        )
     days = np.array(plan.touched)
     if LINKS in experiment.entry_sources or any(metric.linked for metric in plan.metrics_read):
         linked = read.counter.exposed.linked(experiment, days)

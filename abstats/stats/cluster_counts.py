@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from abstats.arrays import Ints
+from abstats.arrays import Floats, Ints
 from abstats.stats.unit_counts import UnitCounts
 
 MISSING = -1  # the cluster of a unit that has none
@@ -17,7 +17,8 @@ class ClusterCounts:
     column: str | None  # None in a switchback, whose clusters are meant to be in several arms
     names: Sequence[str]  # by cluster, where there is a column
     arms: list[str]
-    rows: pl.DataFrame  # cluster, arm, the days `entered` and `dropped`, and `len` such units
+    # cluster, arm, the days `entered` and `dropped`, a period's `seconds`, and `len` such units
+    rows: pl.DataFrame
     by_value: Mapping[str, pl.DataFrame]  # by dimension: the same, with each `value` there is
 
     def size(self, wholes: int) -> int:
@@ -43,17 +44,29 @@ class ClusterCounts:
 
     def units(self, day: int) -> Ints:
         """[cluster, arm], where there is a column. The last row is the units with no cluster."""
-        rows = self.rows.filter(pl.col("entered") <= day, pl.col("dropped") > day)
+        rows = self._on(day)
         units = np.zeros((len(self.names) + 1, len(self.arms)), np.int64)
         cluster, arm, count = rows.select("cluster", "arm", "len").to_numpy().T
         np.add.at(units, (cluster, arm), count)
         return units
+
+    def periods(self, day: int) -> tuple[Floats, Floats]:
+        """[cluster, arm]: a switchback's periods, and their seconds less the washouts."""
+        rows = self._on(day).select("cluster", "arm", "len", "seconds")
+        cluster, arm, count, seconds = rows.to_numpy().T
+        clusters, position = np.unique(cluster, return_inverse=True)
+        found = np.zeros((len(clusters), len(self.arms), 2))
+        np.add.at(found, (position, arm), np.c_[count, count * seconds])
+        return found[..., 0], found[..., 1]
 
     def missing(self, days: range) -> Ints:
         """By day, the units that entered with no cluster."""
         rows = self.rows.filter(pl.col("entered") < days.stop, cluster=MISSING)
         entered, units = rows.select("entered", "len").to_numpy().T
         return np.bincount(entered - days.start, units, len(days)).astype(np.int64)
+
+    def _on(self, day: int) -> pl.DataFrame:
+        return self.rows.filter(pl.col("entered") <= day, pl.col("dropped") > day)
 
     def _ever(self, rows: pl.DataFrame, days: Ints) -> Ints:
         """A cluster is shared among the arms as its first day's units are. That keeps the planned

@@ -246,7 +246,7 @@ sources:
             description: "Covariance of effect and the size of control_mean, widened in the same way."
           - name: total_effect
             data_type: double
-            description: "For a sum or a count: effect times the units of all arms, which is what giving this arm to all of them would have added."
+            description: "For a sum or a count: what giving this arm to the units of all arms would have added. That is effect times those units, except in a ramp or a switchback."
           - name: overall_lift
             data_type: double
             description: "total_effect as a share of the size of the source's whole total over the same days, with units that were never exposed."
@@ -291,7 +291,7 @@ sources:
             description: "The as-of day. The row is cumulative, and uses nothing after the midnight that ends this day."
           - name: check_name
             data_type: varchar
-            description: "sample_ratio, allocation_drift, clustered_units, few_clusters, mixed_clusters, missing_clusters, stray_variants, multiple_variants, pre_period_balance, attribute_balance, dominant_unit, source_freshness, unit_match, linked_share, deleted_rows, excluded_units or incomplete_rows."
+            description: "sample_ratio, allocation_drift, clustered_units, few_clusters, mixed_clusters, missing_clusters, period_length, stray_variants, multiple_variants, pre_period_balance, attribute_balance, dominant_unit, source_freshness, unit_match, linked_share, deleted_rows, excluded_units or incomplete_rows."
           - name: subject
             data_type: varchar
             description: "What was checked: 'all', 'triggered' (the triggered units), a metric, a source, a dimension, or 'dimension = segment'."
@@ -489,7 +489,7 @@ sources:
             description: "Covariance of effect and the size of control_mean, widened in the same way."
           - name: total_effect
             data_type: double
-            description: "For a sum or a count: effect times the units of all arms, which is what giving this arm to all of them would have added."
+            description: "For a sum or a count: what giving this arm to the units of all arms would have added. That is effect times those units, except in a ramp or a switchback."
           - name: overall_lift
             data_type: double
             description: "total_effect as a share of the size of the source's whole total over the same days, with units that were never exposed."
@@ -750,7 +750,7 @@ sources:
             description: "Covariance of effect and the size of control_mean, widened in the same way."
           - name: total_effect
             data_type: double
-            description: "For a sum or a count: effect times the units of all arms, which is what giving this arm to all of them would have added."
+            description: "For a sum or a count: what giving this arm to the units of all arms would have added. That is effect times those units, except in a ramp or a switchback."
           - name: overall_lift
             data_type: double
             description: "total_effect as a share of the size of the source's whole total over the same days, with units that were never exposed."
@@ -768,7 +768,7 @@ sources:
             description: "The as-of day. The row is cumulative, and uses nothing after the midnight that ends this day."
           - name: check_name
             data_type: varchar
-            description: "sample_ratio, allocation_drift, clustered_units, few_clusters, mixed_clusters, missing_clusters, stray_variants, multiple_variants, pre_period_balance, attribute_balance, dominant_unit, source_freshness, unit_match, linked_share, deleted_rows, excluded_units or incomplete_rows."
+            description: "sample_ratio, allocation_drift, clustered_units, few_clusters, mixed_clusters, missing_clusters, period_length, stray_variants, multiple_variants, pre_period_balance, attribute_balance, dominant_unit, source_freshness, unit_match, linked_share, deleted_rows, excluded_units or incomplete_rows."
           - name: subject
             data_type: varchar
             description: "What was checked: 'all', 'triggered' (the triggered units), a metric, a source, a dimension, or 'dimension = segment'."
