@@ -74,12 +74,25 @@ def from_experiment(
     )
 
 
-def steadiest(subject: Subject) -> Subject:
-    """A ramp's most telling phase, as an experiment with that phase's dates and split."""
+def as_a_new_test(subject: Subject, cluster: str | None) -> Subject:
+    """Its traffic, as a steady test that is measured from its start, and perhaps clustered."""
     experiment, project = subject.experiment, subject.warehouse.project
-    if len(experiment.phases) == 1:
+    own = _steadiest(subject) if experiment.phases[1:] else {}
+    if experiment.measure_from is not None:
+        own["measure_from"] = None
+    if cluster and cluster != experiment.keys.cluster:  # which takes no bandit or trigger
+        split = None if experiment.is_adaptive else experiment.phases[0].split
+        own = {"split": split} | own | {"cluster": cluster, "phases": None, "trigger": None}
+    if not own:
         return subject
-    calendar = project.calendar
+    keys = experiment.keys.model_copy(update=own)
+    new = resolve_experiment(experiment.name, keys, project.keys, project.metrics)
+    return _survey(subject.warehouse, project, new)
+
+
+def _steadiest(subject: Subject) -> dict[str, object]:
+    """The dates and split of a ramp's most telling phase."""
+    experiment, calendar = subject.experiment, subject.warehouse.project.calendar
     last = min(calendar.midnight(subject.exposure_days[-1] + 1), experiment.stop)
     stops = [*(phase.start for phase in experiment.phases[1:]), experiment.stop]
 
@@ -90,21 +103,7 @@ def steadiest(subject: Subject) -> Subject:
     best = max(range(len(stops)), key=worth)
     phase, stop = experiment.phases[best], stops[best]
     own = {"phases": None, "split": phase.split, "start_date": calendar.local(phase.start)}
-    own |= {} if stop == NEVER else {"end_date": calendar.local(stop - 1)}
-    keys = experiment.keys.model_copy(update=own)
-    steady = resolve_experiment(experiment.name, keys, project.keys, project.metrics)
-    return _survey(subject.warehouse, project, steady)
-
-
-def clustered_by(subject: Subject, column: str) -> Subject:
-    """The same units, in the clusters of this column."""
-    experiment, project = subject.experiment, subject.warehouse.project
-    if experiment.keys.cluster == column:
-        return subject
-    split = None if experiment.is_adaptive else experiment.keys.split
-    keys = experiment.keys.model_copy(update={"cluster": column, "split": split})
-    clustered = resolve_experiment(experiment.name, keys, project.keys, project.metrics)
-    return _survey(subject.warehouse, project, clustered)
+    return {**own, **({} if stop == NEVER else {"end_date": calendar.local(stop - 1)})}
 
 
 def narrowed(subject: Subject, where: str) -> Subject:

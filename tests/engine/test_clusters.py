@@ -12,7 +12,7 @@ from abstats.tools.aa.trial import run_aa
 from abstats.tools.sizing.question import Question
 from abstats.tools.sizing.sizes import size_experiment
 from benchmarks.calibration import clusters
-from tests.kit import START, assert_same
+from tests.kit import START, assert_same, day
 
 
 def cities(folder, per_arm=12, **keys):
@@ -134,6 +134,7 @@ def test_aa_and_plan_go_by_cluster(tmp_path):
     assert 3 < own[0].lift / se < 3.6  # a bar of about 2.4, and 0.87 more for the power
 
     shop.config["experiments"]["test0"]["cluster"] = None
+    shop.config["experiments"]["test0"]["trigger"] = "bought"  # which the new test cannot have
     shop.config["sources"]["visits"] = {"table": "exposures", "unit": "user_id", "time": "at"}
     project = load_project(shop.path)
     for traffic in (None, "visits"):
@@ -142,11 +143,19 @@ def test_aa_and_plan_go_by_cluster(tmp_path):
         assert (drawn[0].units, drawn[0].lift) == (24, pytest.approx(own[0].lift, rel=0.5))
 
 
+def test_a_holdout_is_planned_from_as_if_it_were_measured_at_once(tmp_path):
+    shop, question = cities(tmp_path), Question("revenue", days=14)
+    plain = size_experiment(load_project(shop.path), question).sizes
+    shop.config["experiments"]["test0"] |= {"kind": "holdout", "measure_from": day(7)}
+    assert size_experiment(load_project(shop.path), question).sizes == plain
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
         ({"split": "adaptive"}, "cluster: needs a steady split"),
         ({"split": None, "phases": [{"from": START, "split": {"a": 1, "b": 1}}]}, "steady split"),
+        ({"trigger": "bought"}, "Remove trigger"),
         ({"switchback": {}}, "already clustered"),
         ({"cluster": None, "switchback": {"washout": 5}}, "washout_minutes"),
     ],

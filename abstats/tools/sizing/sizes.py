@@ -115,10 +115,9 @@ def _subject(warehouse: Warehouse, question: Question) -> Subject:
         subject = subjects.from_experiment(
             warehouse, question.experiment, question.metric, question.cluster
         )
-        subject = subjects.steadiest(subject)
         if question.where is not None:
             subject = subjects.narrowed(subject, question.where)
-        return subjects.clustered_by(subject, question.cluster) if question.cluster else subject
+        return subjects.as_a_new_test(subject, question.cluster)
     except NoExposuresError as error:
         sources = ", ".join(name for name in warehouse.project.keys.sources if name != LINKS)
         raise AbstatsError(
