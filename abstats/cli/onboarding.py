@@ -24,14 +24,24 @@ def _option(flag: str, metavar: str, help_text: str) -> Any:
 
 
 def init(
-    warehouse: Annotated[Path, typer.Argument(metavar="WAREHOUSE", help="A DuckDB file.")],
+    place: Annotated[
+        Path,
+        typer.Argument(
+            metavar="WAREHOUSE_OR_FOLDER",
+            help="A DuckDB file, or a folder of Parquet or DuckDB files.",
+        ),
+    ],
+    exposures: Annotated[
+        list[str] | None, _option("--exposures", "TABLE", "Who saw which variant. May be repeated.")
+    ] = None,
     config: Config = None,
 ) -> None:
-    """Write a commented starter config from the tables in a warehouse.
+    """Write a commented starter config from the tables in a warehouse or a folder.
 
     \b
     Examples:
       abstats init warehouse.duckdb
+      abstats init lake/ --exposures experiment_viewed
       abstats init /data/shop.duckdb --config analytics/abstats.toml
     """
     from abstats.config.project import config_path
@@ -39,7 +49,7 @@ def init(
     from abstats.tools.init.write import write_starter
 
     chosen = config or common.shared.config
-    for line in write_starter(warehouse, config_path(chosen)):
+    for line in write_starter(place, config_path(chosen), exposures or ()):
         say(line)
     flag = f" --config {shlex.quote(str(chosen))}" if chosen else ""
     say(f"Review the lines marked 'guess'. Then: abstats check{flag} && abstats run{flag}")

@@ -1,159 +1,212 @@
-"""Looking through a warehouse that has no config yet."""
+"""Looking through a warehouse, or a folder, that has no config yet."""
 
 import contextlib
+import glob
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from abstats.config.calendar import DAY, Calendar, to_date, to_day
-from abstats.config.keys import ExposureKeys, SourceKeys
+from abstats.config.calendar import Calendar
+from abstats.config.keys import TableKeys
 from abstats.errors import AbstatsError
 from abstats.warehouse import tables
-from abstats.warehouse.connection import connect
+from abstats.warehouse.connection import attach, connect
 from abstats.warehouse.ids import as_text
-from abstats.warehouse.paths import relative_to
-from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, describe, identifier, render
+from abstats.warehouse.lake import Dataset, survey_folder
+from abstats.warehouse.paths import anchored, relative_to
+from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, literal, render
+from abstats.warehouse.relations import Namer, Relation, described, tables_in
 
 _SAMPLE = 20_000
 _MOST_VALUES = 12
-_MOST_ARMS = 50_000
+_MOST_EVENTS = 2_000
+_MOST_KEYS = 100
+_NESTED = ("list", "struct", "map", "array", "union", "blob", "variant")
+_ONE_TABLE = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx")
 
 
 @dataclass(frozen=True)
 class Profile:
-    """A column, as the first rows show it."""
+    """A column, as a sample of rows shows it."""
 
     name: str
     kind: str
     sql: str  # its name, in quotes only if it needs them
+    filled: float  # the share of rows with a value
     distinct: int
     high: float | None
-    dated: bool  # every value reads as a date or a time
+    numeric: bool  # every value reads as a number
+    dated: bool  # or as a date or a time
     values: list[str]  # the commonest
 
 
-@dataclass(frozen=True)
-class Relation:
-    path: tuple[str, ...]  # the shortest name that is not ambiguous, in parts
-    columns: Mapping[str, str]  # DuckDB's type of each
-
-    @property
-    def sql(self) -> str:
-        return ".".join(map(identifier, self.path))
-
-    @property
-    def key(self) -> str:
-        """As the config's `table` takes it."""
-        return ".".join(identifier(p) if "." in p or not _plain(p) else p for p in self.path)
-
-
-def _plain(name: str) -> bool:
-    return name.isprintable() and '"' not in name
-
-
-class Arm(NamedTuple):
-    experiment: str
-    variant: str
-    first: date
-    last: date
-    units: list[int]  # for each id column
-
-
-class Activity(NamedTuple):
-    exposures: int  # those followed by a row in the source
-    last: date
+class Event(NamedTuple):
+    rows: int
+    relation: Relation  # its rows alone, with a column for each of its parameters
 
 
 class Catalog:
     """Its methods raise AbstatsError for a relation that cannot be read."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._stop = (to_day(Calendar().yesterday()) + 2) * DAY
-        self._tables: dict[str, tables.Table] = {}
-        self._keywords = {word for word, _ in self._rows(render("read/keywords"))}
+        self.connection, self.namer = connection, Namer(connection)
         self.relations: list[Relation] = []
         self.unreadable: dict[str, str] = {}
-        for database, schema, name, _ in self._rows(render("init/relations")):
-            clashes = schema.casefold() == database.casefold()
-            path = (database, schema, name)[2 if schema == "main" else 0 if clashes else 1 :]
-            bare = Relation(path, {})
-            try:
-                self.relations.append(Relation(path, describe(connection, f"from {bare.sql}")))
-            except QUERY_ERRORS as error:
-                self.unreadable[bare.key] = cause(error)
+        self.size, self.table = cache(self._size), cache(self._table)
 
-    def profile(self, relation: Relation) -> list[Profile]:
-        texts = [as_text(name, kind) for name, kind in relation.columns.items()]
-        query = render(
+    def profile(self, relation: Relation, varied: Sequence[str]) -> list[Profile]:
+        """The sample is spread over the whole table, by a hash of the `varied` columns."""
+        kinds = {name: kind for name, kind in relation.columns.items() if kind not in _NESTED}
+        [row] = self.rows(
             "init/profile",
-            relation=relation.sql,
-            columns=texts,
-            limit=_SAMPLE,
+            relation=self._scan(relation),
+            columns=[as_text(name, kind) for name, kind in kinds.items()],
+            varied=varied,
+            step=self.size(relation) // _SAMPLE,
+            limit=3 * _SAMPLE,
             most=_MOST_VALUES,
         )
-        [row] = self._rows(query)
         return [
-            Profile(name, kind, self._reference(name), **found)
-            for (name, kind), found in zip(relation.columns.items(), row, strict=True)
+            Profile(name, kind, self.namer.reference(name), **found)
+            for (name, kind), found in zip(kinds.items(), row, strict=True)
         ]
 
-    def arms(self, keys: ExposureKeys, units: Sequence[str], only: str) -> list[Arm]:
-        rows = self._on_exposures("init/arms", keys, units, only, limit=_MOST_ARMS + 1)
-        if len(rows) > _MOST_ARMS:
-            raise AbstatsError(f"it has over {_MOST_ARMS:,} pairs of experiment and variant")
-        return [
-            Arm(name, variant, to_date(first // DAY), to_date(last // DAY), counts)
-            for name, variant, first, last, counts in rows
-        ]
+    def events(self, relation: Relation, column: str | None) -> dict[str, Event]:
+        """By the value in a column, commonest first. With no column, all the rows are one."""
+        found = {}
+        values = {"column": column, "bags": relation.bags, "limit": _MOST_EVENTS}
+        for name, rows, *keys in self.rows("init/events", relation=self._scan(relation), **values):
+            own = relation
+            if column:
+                where = f"{self.namer.reference(column)} = {literal(name)}"
+                own = replace(own, name=name, label=f"{own.label} ({name})", where=where)
+            for bag, held in zip(relation.bags, keys, strict=True):
+                if held:
+                    own = own.with_columns({key: bag.value(key) for key in held[:_MOST_KEYS]})
+                    own = replace(own, setup=own.setup + bag.setup)
+            found[name] = Event(rows, own)
+        return found
 
-    def activity(
-        self, keys: ExposureKeys, unit: str, only: str, source: SourceKeys
-    ) -> dict[str, Activity]:
-        """By experiment, leaving out those whose units do nothing in the source."""
-        rows = self._on_exposures(
-            "init/activity", keys, [unit], only, source=self._table(source), column=source.unit
-        )
-        return {name: Activity(count, to_date(last // DAY)) for name, count, last in rows}
+    def combine(self, selects: Mapping[Relation, str]) -> Relation:
+        """The rows of all these relations, each through its own select list."""
+        sql = "\nunion all by name ".join(f"select {s} from {r.scan}" for r, s in selects.items())
+        label = " + ".join(relation.label for relation in selects)
+        setup = tuple(statement for relation in selects for statement in relation.setup)
+        first = next(iter(selects))
+        bare = Relation(first.name, first.schema, label, {"sql": sql}, f"({sql})", setup)
+        return self._described(bare)
 
-    def _reference(self, name: str) -> str:
-        plain = name.isascii() and name.isidentifier() and name.lower() not in self._keywords
-        return name if plain else identifier(name)
+    def repeats(self, relation: Relation, column: str) -> bool:
+        """Whether rows share a value, in a column that always has one."""
+        return bool(self.rows("init/repeats", relation=self._scan(relation), column=column)[0][0])
 
-    def _on_exposures(
-        self, query: str, keys: ExposureKeys, units: Sequence[str], only: str, **values: Any
-    ) -> list[Any]:
-        table = self._table(keys)
-        return self._rows(
-            render(query, exposures=table, units=units, only=only, stop=self._stop, **values)
-        )
+    def share(self, relations: Sequence[Relation], columns: Sequence[str]) -> bool:
+        """Whether two relations have any row in common, going by these columns."""
+        scans = list(map(self._scan, relations))
+        return bool(self.rows("init/shared", relations=scans, columns=columns))
 
-    def _table(self, keys: SourceKeys) -> tables.Table:
-        if repr(keys) not in self._tables:
-            table = tables.open_table(self._connection, keys.origin, keys, Path(), Calendar(), ())
-            self._tables[repr(keys)] = table
-        return self._tables[repr(keys)]
+    def rows(self, query: str, **values: Any) -> list[Any]:
+        with _explained():
+            return self.connection.execute(render(query, **values)).fetchall()
 
-    def _rows(self, query: str) -> list[Any]:
+    def add_tables(self, attached: str | None = None, setup: tuple[str, ...] = ()) -> None:
+        with _explained():
+            found = list(tables_in(self.connection, self.namer, attached, setup))
+        for relation in found:
+            self._add(relation)
+
+    def add_folder(self, root: Path, shown: PurePosixPath) -> None:
+        """`shown` is its path as the config has it."""
+        lake = survey_folder(root)
+        self.unreadable |= lake.refused
+        for file in lake.databases:
+            alias = self.namer.own(file, file.stem, ["main", "memory", "system"])
+            statement = f"attach {literal(root / file)} as {alias} (type duckdb, read_only)"
+            with self._noting(str(file)):
+                attach(self.connection, statement, root / file, 0)
+                self.add_tables(alias, (f"attach {literal(shown / file)} as {alias}",))
+        for dataset in lake.datasets:
+            with self._noting(dataset.pattern):
+                self._add(self._files(dataset, shown))
+
+    def _files(self, dataset: Dataset, shown: PurePosixPath) -> Relation:
+        path = shown / dataset.pattern
+        is_pattern = "*" in dataset.pattern
+        files = PurePosixPath(glob.escape(str(path.parent)).replace("[*]", "*"))
+        files /= path.name if is_pattern else glob.escape(path.name)
+        scan = f"read_parquet({literal(files)}, union_by_name = true)"
+        with _explained():
+            query = anchored(self.connection, render("init/headers", files=files))
+            is_uneven = len(self.connection.execute(query).fetchall()) > 1
+        # `file` would refuse a column that only the newer files have.
+        origin = {"sql": f"from {scan}"} if is_uneven else {"file": str(path)}
+        *folders, name = dataset.path
+        return Relation(name, "/".join(folders), "/".join(dataset.path), origin, scan)
+
+    def _add(self, relation: Relation) -> None:
+        with self._noting(relation.label):
+            self.relations.append(self._described(relation))
+
+    @contextlib.contextmanager
+    def _noting(self, label: str) -> Iterator[None]:
         try:
-            return self._connection.sql(query).fetchall()
-        except QUERY_ERRORS as error:
-            raise AbstatsError(cause(error)) from None
+            yield
+        except AbstatsError as error:
+            self.unreadable[label] = str(error)
 
+    def _described(self, relation: Relation) -> Relation:
+        with _explained():
+            return described(self.connection, self.namer, relation, f"from {self._scan(relation)}")
 
-def from_epoch(relation: Relation, column: str, per_second: int) -> str:
-    query = render("init/from_epoch", relation=relation.sql, column=column, per_second=per_second)
-    return query.strip()
+    def _scan(self, relation: Relation) -> str:
+        with _explained():
+            return f"({anchored(self.connection, relation.query)})"
+
+    def _size(self, relation: Relation) -> int:
+        with _explained():
+            query = f"select count(*) from {self._scan(relation)}"
+            return self.connection.execute(query).fetchall()[0][0]
+
+    def _table(self, relation: Relation) -> tables.Table:
+        any_column = next(iter(relation.columns))
+        keys = {"sql": relation.query, "unit": any_column, "time": relation.time}
+        place, valid = relation.label, TableKeys.model_validate(keys)
+        return tables.open_table(self.connection, place, valid, Path(), Calendar(), ())
 
 
 @contextlib.contextmanager
-def open_catalog(warehouse: Path, folder: Path) -> Iterator[Catalog]:
-    """`folder` is the config's, which relative paths in views start from."""
-    if not warehouse.is_file():
-        raise AbstatsError(f"There is no file at {warehouse}. Name a DuckDB warehouse.")
-    if warehouse.suffix.lower() in (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx"):
-        raise AbstatsError(f"{warehouse} is not a DuckDB file. For one table, use abstats analyze.")
-    with connect(warehouse) as connection, relative_to(connection, folder):
-        yield Catalog(connection)
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except QUERY_ERRORS as error:
+        raise AbstatsError(cause(error)) from None
+
+
+@contextlib.contextmanager
+def open_catalog(place: Path, folder: Path) -> Iterator[Catalog]:
+    """Of a DuckDB file or a folder. `folder` is the config's, which relative paths start from."""
+    if not place.exists():
+        raise AbstatsError(f"There is nothing at {place}. Name a DuckDB file or a folder.")
+    if place.is_file() and place.suffix.lower() in _ONE_TABLE:
+        raise AbstatsError(
+            f"{place} is not a DuckDB file. For one table, use abstats analyze. For several Parquet"
+            " files, name their folder."
+        )
+    with (
+        connect(None if place.is_dir() else place) as connection,
+        relative_to(connection, folder if folder.is_dir() else Path.cwd()),
+    ):
+        catalog = Catalog(connection)
+        if place.is_dir():
+            catalog.add_folder(place, as_written(place, folder))
+        else:
+            catalog.add_tables()
+        yield catalog
+
+
+def as_written(place: Path, folder: Path) -> PurePosixPath:
+    """A path, as a config in `folder` has it."""
+    near = place.is_relative_to(folder)
+    return PurePosixPath((place.relative_to(folder) if near else place).as_posix())

@@ -1,18 +1,25 @@
--- One row for each experiment in which some unit has a row in the source on or after the day of
--- an exposure: how many exposures that holds for, and the latest such row's instant.
--- Parameters: source (a table), column (its id column), and those of exposed.sql with one unit.
-select _experiment, count(*), max(_latest)
+-- One row for each experiment in which some unit has a row in the table on or after its day of
+-- entry, or else before entry: all the rows of such ids, and the latest one's instant.
+-- Parameters: table, column (its ids), kind (the units' type of id), linked, before, stop.
+{% from "init/key.sql" import key %}
+select experiment, sum(size)::bigint, max(latest)
 from (
-{% include "init/exposed.sql" %}
-
+    select distinct experiment, id, size, latest
+    from abstats_units
+    {% if linked %}
+    join abstats_links using (kind, key)
+    {% endif %}
+    join (
+        select
+            {{ key(table, column) }} as id,
+            count(*) as size,
+            min({{ table.time or 0 }}) as earliest,
+            max({{ table.time or stop }}) as latest
+        from {{ table.relation }}
+        where {{ table.time or 0 }} < {{ stop }}
+        group by 1
+    ) on id = {{ "linked" if linked else "key" }}
+    where kind = {{ kind }}
+        and {{ "earliest < entered" if before else "latest >= entered // 86400000000 * 86400000000" }}
 )
-join (
-    select
-        {{ source.key(column, exposures.has_integer(units[0])) }} as _source_key,
-        max({{ source.time }}) as _latest
-    from {{ source.relation }}
-    where {{ source.time }} < {{ stop }}
-    group by 1
-) on _key0 = _source_key
-where _latest >= _time // 86400000000 * 86400000000
-group by _experiment
+group by experiment

@@ -1,11 +1,6 @@
--- One row for each experiment and variant: its first and last instants, and its ids of each type.
+-- One row for each experiment and variant, with its last instant.
 -- Parameters: limit, and those of exposed.sql.
-select
-    _experiment,
-    _variant,
-    min(_time),
-    max(_time),
-    [{% for unit in units %}count(distinct _key{{ loop.index0 }}),{% endfor %}]
+select _experiment, _variant, max(_time)
 from (
 {% include "init/exposed.sql" %}
 

@@ -1,14 +1,15 @@
--- One row for each exposure with a variant and a believable time. Included by the other queries.
--- Parameters: exposures (a table), units (its id columns), only (the name of a lone experiment),
--- stop (an instant).
-{% set keys = exposures.keys %}
+-- One row for each exposure with a variant and a believable time. Included by other queries.
+-- Parameters: logged, table (the same, opened), types (of id, to select), stop (an instant).
+{% from "init/key.sql" import key %}
 select
-    {{ exposures.text(keys.experiment) if keys.experiment else only | literal }} as _experiment,
-    {{ exposures.text(keys.variant) }} as _variant,
-    {{ exposures.time }} as _time
-    {% for unit in units %}
-    , {{ exposures.key(unit, exposures.has_integer(unit)) }} as _key{{ loop.index0 }}
+    {{ table.text(logged.experiment) if logged.experiment else logged.relation.name | literal }}
+        as _experiment,
+    {{ table.text(logged.variant) }} as _variant,
+    {{ table.time }} as _time,
+    {% for kind in types | default([]) %}
+    {{ key(table, logged.units[kind]) if kind in logged.units else "null::ubigint" }}
+        as _key{{ loop.index0 }},
     {% endfor %}
-from {{ exposures.relation }}
+from {{ table.relation }}
 where _experiment <> '' and {{ "_variant" | is_named }}
-    and {{ exposures.time }} >= 86400000000 and {{ exposures.time }} < {{ stop }}
+    and {{ table.time }} >= 86400000000 and {{ table.time }} < {{ stop }}

@@ -1,13 +1,17 @@
--- One row, with a summary of each column over the relation's first rows.
--- Parameters: relation, columns (SQL for each one as text), limit, most (values to list).
+-- One row, with a summary of each column over a sample of the relation's rows.
+-- Parameters: relation, columns (SQL for each one as text), varied (names of columns to sample by),
+-- step (one row in so many), limit, most (values to list).
 select
     {% for column in columns %}
+    {% set c = "c" ~ loop.index0 %}
     {
-        'distinct': count(distinct c{{ loop.index0 }}),
-        'high': max(try_cast(c{{ loop.index0 }} as double)),
-        'dated': coalesce(bool_and(try_cast(c{{ loop.index0 }} as timestamp) is not null)
-            filter (c{{ loop.index0 }} <> ''), false),
-        'values': coalesce(approx_top_k(c{{ loop.index0 }}, {{ most }}), [])
+        'filled': count(nullif({{ c }}, '')) / greatest(count(*), 1),
+        'distinct': count(distinct {{ c }}),
+        'high': max(try_cast({{ c }} as double)),
+        'numeric': count({{ c }}) = count(try_cast({{ c }} as double)),
+        'dated': coalesce(bool_and(try_cast({{ c }} as timestamp) is not null)
+            filter ({{ c }} <> ''), false),
+        'values': coalesce(approx_top_k({{ c }}, {{ most }}), [])
     },
     {% endfor %}
 from (
@@ -16,5 +20,8 @@ from (
         {{ column }} as c{{ loop.index0 }},
         {% endfor %}
     from {{ relation }}
+    {% if varied and step > 1 %}
+    where hash({{ varied | map("identifier") | join(", ") }}) % {{ step }} = 0
+    {% endif %}
     limit {{ limit }}
 )

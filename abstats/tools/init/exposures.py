@@ -1,117 +1,218 @@
-"""Finding the table that says who saw which variant, and when."""
+"""Finding the tables that say who saw which variant, and when."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from abstats.config.keys import ExposureKeys
-from abstats.errors import AbstatsError
+from abstats.errors import AbstatsError, suggest
 from abstats.tools.init import columns, names
-from abstats.warehouse.catalog import Arm, Catalog, Profile, Relation
+from abstats.tools.init.tables import Table, Tables
+from abstats.warehouse.catalog import Profile
+from abstats.warehouse.entrants import Arm, Logged, list_arms
+from abstats.warehouse.relations import Relation
 
-_MOST_SEGMENTS = 50
+_SMALL = 1 / 20  # of the largest table's rows: no name makes up for having fewer
+# GA4's TOOL-EXPERIMENT-VARIANT.
+_GA4_BOTH = "exp_variant_string"
+_NAMES = [*names.ID, "name"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Exposures:
-    relation: Relation
-    profiles: list[Profile]
-    keys: ExposureKeys  # with the likeliest id as its unit
-    units: dict[str, str]  # each id column, by the name of its type
-    evidence: int
+    parent: Relation  # the table or the log that holds them
+    table: Table
+    logged: Logged
+    arms: list[Arm]
+    is_daily: bool
+    is_plain: bool  # its columns or values are an experiment's, whatever its own name
 
     @property
-    def only(self) -> str:
-        """The experiment's name, if the table has no column for it."""
-        return self.relation.path[-1]
+    def label(self) -> str:
+        return self.table.relation.label
+
+    @property
+    def experiments(self) -> set[str]:
+        return {arm.experiment for arm in self.arms}
 
     @property
     def other_columns(self) -> list[Profile]:
-        used = {self.keys.experiment, self.keys.variant, self.keys.time, *self.units.values()}
-        return [column for column in self.profiles if column.name not in used]
-
-    @property
-    def dimensions(self) -> list[str]:
-        return [
-            column.name
-            for column in self.other_columns
-            if (columns.is_label(column) or column.kind == "boolean")
-            and 2 <= column.distinct <= _MOST_SEGMENTS
-            and column.name != "all"
-            and not names.has(column.name, [*names.EXPERIMENT, *names.SURE_VARIANT])
-        ][:5]
+        used = {self.logged.experiment, self.logged.variant, self.table.relation.time_column}
+        about = [*names.EXPERIMENT, *names.SURE_VARIANT]
+        found = self.table.profiles.values()
+        return [c for c in found if c.name not in used and not names.has(c.name, about)]
 
 
-def find_exposures(catalog: Catalog) -> tuple[Exposures, list[Arm], list[Relation]]:
-    """The likeliest table, its arms, and the other tables that look like exposures."""
-    candidates, faults = [], dict(catalog.unreadable)
-    for relation in catalog.relations:
-        try:
-            if candidate := _consider(catalog, relation):
-                candidates.append(candidate)
-        except AbstatsError as error:
-            faults[relation.key] = str(error)
-    candidates.sort(key=lambda candidate: -candidate.evidence)
-    for best in candidates:
-        try:
-            arms = catalog.arms(best.keys, list(best.units.values()), best.only)
-        except AbstatsError as error:
-            faults[best.relation.key] = str(error)
+def find_exposures(tables: Tables, wanted: Sequence[str]) -> list[Exposures]:
+    """The best table, and any others that hold the same event or quite other experiments."""
+    found: list[Exposures] = []
+    for relation in _named(tables, wanted) if wanted else tables.relations:
+        with tables.trying(relation):
+            found += _candidates(tables, relation, bool(wanted))
+    if not found:
+        raise AbstatsError(_none_found(tables, wanted))
+    most = max(each.table.rows for each in list(filter(_naming, found)) or found)
+    found.sort(
+        key=lambda each: (
+            not _naming(each),
+            not each.is_plain,
+            names.layer(each.label) == 3,
+            each.table.rows < _SMALL * most,
+            -_naming(each),
+            names.layer(each.label),
+            -each.table.rows,
+        )
+    )
+    chosen = [found[0]]
+    for each in found[1:]:
+        rival = next((other for other in chosen if other.experiments & each.experiments), None)
+        is_sibling = any(each.parent in tables.siblings(other.parent) for other in chosen)
+        if any(each.parent is other.parent for other in chosen) and (rival or not _naming(each)):
             continue
-        if len(arms) > len({arm.experiment for arm in arms}):
-            rivals = [c.relation for c in candidates if c is not best and c.evidence > 2]
-            return best, arms, rivals
-        faults[best.relation.key] = "no experiment in it has two variants"
-    seen = ", ".join(relation.key for relation in catalog.relations[:15]) or "no tables"
-    raise AbstatsError(
-        "No table looks like exposures, with an id, a variant and a time on each row."
-        f" Found: {seen}{', ...' if len(catalog.relations) > 15 else '.'}"
-        + "".join(f"\n{name}: {fault}" for name, fault in faults.items())
-        + "\nIf there is one, make a view of it named exposures, with the columns experiment,"
-        " user_id, variant and exposed_at. For a table with no times, use abstats analyze."
+        if wanted or is_sibling or (_naming(each) and not rival and names.layer(each.label) < 3):
+            chosen.append(each)
+        elif rival and names.subject(each.parent.name) == names.subject(rival.parent.name):
+            tables.skipped[each.parent.label] = f"seems to repeat {rival.label}"
+        elif _naming(each):
+            tables.skipped[each.parent.label] = "also looks like exposures"
+    return chosen
+
+
+def _naming(exposures: Exposures) -> int:
+    """How much the table's name says so.
+
+    Orders may only carry their buyer's variant, and trial_started may have a cohort.
+    """
+    name = exposures.table.relation.name
+    about = exposures.is_plain and names.has(name, names.EXPOSURE)
+    return about + (about and names.has(name, [*names.SURE_EXPOSURE, *names.SEEN]))
+
+
+def _named(tables: Tables, wanted: Sequence[str]) -> Iterator[Relation]:
+    """A name with no schema stands for the tables of that name in every schema."""
+    everything = tables.catalog.relations
+    for name in wanted:
+        found = [r for r in everything if r.label.casefold() == name.casefold()]
+        found = found or [r for r in everything if r.name.casefold() == name.casefold()]
+        if not found:
+            hint = tables.skipped.get(name) or suggest(name, [r.label for r in everything])
+            raise AbstatsError(f"--exposures: cannot read a table {name!r}. {hint}")
+        best = min(names.layer(relation.label) for relation in found)
+        yield from (relation for relation in found if names.layer(relation.label) == best)
+
+
+def _candidates(tables: Tables, relation: Relation, is_wanted: bool) -> list[Exposures]:
+    def read(parts: Sequence[Relation]) -> list[Exposures]:
+        having = filter(_variant_columns, map(_with_ga4_columns, parts))
+        return list(filter(None, (_exposures(tables, relation, p, is_wanted) for p in having)))
+
+    if not (_variant_columns(relation) or (relation.bags and columns.person_ids(relation))):
+        return []
+    events = [event.relation for event in tables.events(relation).values()]
+    if not tables.is_log(relation):
+        return read([tables.whole(relation)])
+    # Failing an event of their own, variants may be on every row, or on each page view.
+    own = read([event for event in events if names.has(event.name, names.EXPOSURE)])
+    carriers = [e for e in events if e.derived != relation.derived and not names.buying(e.name)]
+    return own or read([relation]) or read([e for e in carriers if _has_experiment(e)][:1])
+
+
+def _variant_columns(relation: Relation) -> list[str]:
+    found = [name for name in relation.columns if names.has(name, names.VARIANT)]
+    return [name for name in found if _may_be(relation, name, names.SURE_VARIANT)]
+
+
+def _may_be(relation: Relation, name: str, sure: Sequence[str]) -> bool:
+    """A tracker's own columns have versions, groups and campaigns of many kinds."""
+    if names.has(name, sure):
+        return True
+    if name in relation.derived:
+        return names.only(name, [*names.VARIANT, *names.EXPERIMENT, *names.EXPOSURE, *_NAMES])
+    return not names.has(name, names.PLUMBING)
+
+
+def _has_experiment(relation: Relation) -> bool:
+    return any(names.has(name, names.SURE_EXPERIMENT) for name in relation.derived)
+
+
+def _with_ga4_columns(relation: Relation) -> Relation:
+    if (both := relation.derived.get(_GA4_BOTH)) is None:
+        return relation
+    return relation.with_columns(
+        {
+            "experiment": f"regexp_extract({both}, '(.*)-', 1)",
+            "variant": f"split_part({both}, '-', -1)",
+        }
     )
 
 
-def _consider(catalog: Catalog, relation: Relation) -> Exposures | None:
-    if not any(names.has(name, names.VARIANT) for name in relation.columns):
-        return None
-    profiles = catalog.profile(relation)
-    origin = columns.origin(relation, profiles)
-    people = columns.person_ids(relation)
-    labels = [c for c in profiles if c.distinct and not c.dated and c.name not in people]
-    variant = _best(labels, names.VARIANT)
-    if origin is None or variant is None:
+def _exposures(tables: Tables, parent: Relation, part: Relation, sure: bool) -> Exposures | None:
+    table = tables.open(part)
+    relation, people = table.relation, columns.person_ids(part)
+    labels = [c for c in table.profiles.values() if c.distinct and not c.dated]
+    labels = [c for c in labels if c.name not in (*people, relation.time_column)]
+    # An app may send only the ids of variants whose names the site sends too.
+    shared = set.intersection(*(set(each.columns) for each in tables.siblings(parent)))
+    variants = [c for c in labels if c.name in _variant_columns(part)]
+    variant = _best(variants, names.VARIANT, shared)
+    if relation.time is None or variant is None:
         return None
     labels = [c for c in labels if not names.has(c.name, names.VARIANT) and c.kind != "boolean"]
-    experiment = _best([c for c in labels if c.name != origin["time"]], names.EXPERIMENT)
+    labels = [c for c in labels if _may_be(part, c.name, names.SURE_EXPERIMENT)]
+    experiment = _best(labels, names.EXPERIMENT, shared)
     named = experiment.name if experiment else None
-    ids = people[:3] or columns.other_ids(profiles, (variant.name, named))[:1]
     # A shop's orders have a product variant too, so the column's name alone is not enough.
-    evidence = (
-        3 * names.has(relation.path[-1], names.SURE_EXPOSURE)
-        + 2 * names.has(relation.path[-1], names.EXPOSURE)
-        + 2 * (named is not None and names.has(named, names.SURE_EXPERIMENT))
-        + 2 * any(names.has(value, names.SURE_CONTROL) for value in variant.values)
-        + ({"a", "b"} <= {value.lower() for value in variant.values})
+    is_named = names.has(part.name, names.EXPOSURE)
+    is_plain = (
+        (is_named and names.has(variant.name, names.SURE_VARIANT))
+        or (named is not None and names.has(named, names.SURE_EXPERIMENT))
+        or any(names.has(value, names.SURE_CONTROL) for value in variant.values)
+        or {"a", "b"} <= {value.lower() for value in variant.values}
     )
-    if not ids or not evidence:
+    others = [n for n in columns.other_ids(part, people) if n not in part.derived or not people]
+    ids = columns.by_type([*people[:3], *others[:2]])
+    if not ids or not (is_named or is_plain or sure):
         return None
-    units: dict[str, str] = {}
-    for name in ids:
-        kind = "_".join(word for word in names.words(name) if word not in names.ID)
-        units[names.fresh(kind or "unit", units)] = name
-    keys = origin | {"unit": ids[0], "variant": variant.name, "experiment": named}
-    return Exposures(relation, profiles, ExposureKeys.model_validate(keys), units, evidence)
+    logged = Logged(relation, named, variant.name, ids)
+    arms = list_arms(tables.catalog, logged)
+    if len(arms) == len({arm.experiment for arm in arms}):
+        if not (sure or (is_named and is_plain)):
+            return None
+        raise AbstatsError("no experiment in it has two variants")
+    return Exposures(parent, table, logged, arms, tables.catalog.table(relation).daily, is_plain)
 
 
-def _best(labels: list[Profile], meanings: list[str]) -> Profile | None:
+def _best(labels: list[Profile], meanings: list[str], shared: set[str]) -> Profile | None:
     """The column that is named most like this, and rather a name than a number."""
     found = [column for column in labels if names.has(column.name, meanings)]
+    fullest = max((column.filled for column in found), default=0)
     return min(
         found,
         key=lambda column: (
-            not set(names.words(column.name)) <= {*meanings, *names.EXPOSURE, *names.ID, "name"},
+            not names.only(column.name, [*meanings, *names.EXPOSURE, *_NAMES]),
             names.rank(column.name, meanings),
+            column.name not in shared,
+            column.filled < 0.99 * fullest,
             not columns.is_label(column),
             names.has(column.name, names.ID),
         ),
         default=None,
+    )
+
+
+def _none_found(tables: Tables, wanted: Sequence[str]) -> str:
+    seen = [relation.label for relation in tables.relations]
+    needs = "with an id, a variant and a time on each row"
+    if wanted:
+        message = (
+            f"--exposures: {' and '.join(wanted)} has no columns that look like exposures, {needs}."
+        )
+    else:
+        found = ", ".join(seen[:15]) or "no tables, and no Parquet files"
+        message = f"No table looks like exposures, {needs}. Found: {found}"
+        message += ", ..." if len(seen) > 15 else "."
+    return (
+        message
+        + "".join(f"\n{name}: {fault}" for name, fault in tables.skipped.items())
+        + "\nIf there is one, name it with --exposures, or make a view of it with the columns"
+        " experiment, user_id, variant and exposed_at. For a table with no times, use abstats"
+        " analyze."
     )

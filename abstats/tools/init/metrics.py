@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from abstats.tools.init import columns, names
-from abstats.tools.init.sources import Source
-from abstats.warehouse.catalog import Profile
+from abstats.tools.init.sources import Source, is_money
+from abstats.tools.init.tables import event_column, is_tracked
 from abstats.warehouse.queries import literal
 
-_MOST_COLUMNS = 6
-_MOST_EVENTS = 8
+_MOST_COLUMNS = 4
+_MOST_EVENTS = 6
+_PARTS_OF_A_PRICE = ["tax", "shipping", "discount", "refund", "fee", "subtotal"]
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,15 @@ class SuggestedMetric:
     source: str
     keys: dict[str, Any]
     remark: str
-    worth: int = 0  # the metric with the most is the primary
+    worth: int = 0  # the metric with the most is the primary; over 1, it is like a purchase
+    column: str | None = None  # that it reads
 
 
 def suggest_metrics(sources: Sequence[Source]) -> list[SuggestedMetric]:
     found: dict[str, SuggestedMetric] = {}
     for source in sources:
         given: dict[str, str] = {}
-        for metric in _suggest(source):
+        for metric in _of_events(source) if source.events else _of_rows(source):
             wanted = metric.name
             if names.fresh(wanted, ()) in found:
                 wanted = f"{source.name}_{wanted}"
@@ -41,48 +43,75 @@ def suggest_metrics(sources: Sequence[Source]) -> list[SuggestedMetric]:
     return list(found.values())
 
 
-def _suggest(source: Source) -> Iterator[SuggestedMetric]:
-    def metric(name: str, kind: str, remark: str, worth: int = 0, **keys: Any) -> SuggestedMetric:
-        own = {} if kind == "ratio" else {"source": source.name}
-        return SuggestedMetric(name, source.name, {"type": kind} | own | keys, remark, worth)
+def _metric(
+    source: Source, name: str, kind: str, remark: str, worth: int = 0, **keys: Any
+) -> SuggestedMetric:
+    own = {} if kind == "ratio" else {"source": source.name}
+    return SuggestedMetric(name, source.name, {"type": kind} | own | keys, remark, worth)
 
-    buying = names.has(source.name, names.PURCHASE)
+
+def _worth(name: str) -> int:
+    return 2 * names.buying(name)
+
+
+def _of_events(source: Source) -> Iterator[SuggestedMetric]:
+    column = source.table.profiles[str(event_column(source.table.relation))]
+    events = sorted(source.events, key=lambda event: -names.buying(event))
+    for event in events[:_MOST_EVENTS]:
+        where = f"{column.sql} = {literal(event)}"
+        if names.buying(event):
+            yield _metric(source, event, "proportion", "share of units", _worth(event), where=where)
+        else:
+            yield _metric(source, event, "mean", "rows per unit", 1, where=where)
+
+
+def _of_rows(source: Source) -> Iterator[SuggestedMetric]:
+    relation, name = source.table.relation, source.name
+    buying = names.buying(name) > 1
     values = [c for c in source.values if c.distinct and not names.has(c.name, names.NOT_ADDITIVE)]
+    money = min(
+        filter(is_money, values if buying else ()),
+        key=lambda c: (
+            names.has(c.name, _PARTS_OF_A_PRICE),
+            round(-c.filled, 1),
+            names.rank(c.name, names.MONEY),
+            not names.has(c.name, ["usd"]),  # GA4's other revenue is in each buyer's currency
+        ),
+        default=None,
+    )
+    # A tracker's events have many properties, of which few are outcomes.
+    is_event = is_tracked(relation) or relation.where is not None
+    values = [
+        c for c in values if c is not money and not is_event and c.name not in relation.derived
+    ]
     flags = [column for column in values if columns.is_flag(column)]
     amounts = [column for column in values if columns.is_number(column) and column not in flags]
+    amounts = [c for c in amounts if not (money and names.has(c.name, _PARTS_OF_A_PRICE))]
     amounts.sort(key=lambda column: names.rank(column.name, names.MONEY))
     if not source.is_exposures:
-        yield metric(source.name, "mean", "rows per unit", 1)
-        name = "conversion" if buying else f"any_{source.name}"
-        yield metric(name, "proportion", "share of units with a row", 4 * buying)
+        yield _metric(source, name, "mean", "rows per unit", 1)
+        if names.buying(name) or not is_event:
+            share = "conversion" if buying else f"any_{name}"
+            yield _metric(source, share, "proportion", "share of units with a row", _worth(name))
     elif not flags + amounts:
-        yield metric(source.name, "mean", "a placeholder, since no table of outcomes was found")
+        yield _metric(source, name, "mean", "a placeholder, since no table of outcomes was found")
 
+    if money:
+        value = money.sql if columns.is_number(money) else f"try_cast({money.sql} as double)"
+        revenue = _metric(source, "revenue", "mean", "sum per unit", value=value)
+        yield replace(revenue, column=money.name)
+        if not source.is_exposures:
+            noun = next(word for word in names.words(name) if word in names.PURCHASE)
+            halves = {"numerator": "revenue", "denominator": name}
+            yield _metric(source, f"revenue_per_{noun}", "ratio", "", 0, **halves)
     for column in amounts[:_MOST_COLUMNS]:
-        value = column.sql
         if names.has(column.name, names.DURATION):
-            keys = {"value": value, "quantile": 0.9, "better": "lower"}
-            yield metric(f"{column.name}_p90", "quantile", "90th percentile of rows", -1, **keys)
-        elif buying and column is amounts[0] and names.has(column.name, names.MONEY):
-            yield metric("revenue", "mean", "sum per unit", value=value)
-            if not source.is_exposures:
-                halves = {"numerator": "revenue", "denominator": source.name}
-                yield metric(
-                    f"revenue_per_{names.words(source.name)[-1]}", "ratio", "", 0, **halves
-                )
+            keys = {"value": column.sql, "quantile": 0.9, "better": "lower"}
+            yield _metric(
+                source, f"{column.name}_p90", "quantile", "90th percentile of rows", -1, **keys
+            )
         else:
-            yield metric(column.name, "mean", "sum per unit", value=value)
+            yield _metric(source, column.name, "mean", "sum per unit", value=column.sql)
     for column in flags[:_MOST_COLUMNS]:
-        worth = 2 * names.has(column.name, names.PURCHASE)
-        yield metric(column.name, "proportion", "share of units", worth, value=column.sql)
-    for column in [c for c in source.values if _names_events(c)][:1]:
-        events = sorted(column.values, key=lambda value: names.rank(value, names.PURCHASE))
-        for event in events[:_MOST_EVENTS]:
-            where = f"{column.sql} = {literal(event)}"
-            worth = 3 * names.has(event, names.PURCHASE)
-            yield metric(event, "proportion", "share of units", worth, where=where)
-
-
-def _names_events(column: Profile) -> bool:
-    plain = set(names.words(column.name)) <= {*names.EVENT, "name", "type", "kind"}
-    return plain and names.has(column.name, names.EVENT) and columns.is_label(column)
+        worth = min(_worth(column.name), 3)
+        yield _metric(source, column.name, "proportion", "share of units", worth, value=column.sql)

@@ -1,9 +1,9 @@
-"""`abstats init`: from a warehouse to a starter config."""
+"""`abstats init`: from a warehouse or a folder to a starter config."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -11,85 +11,137 @@ from typing import Any
 import jinja2
 
 from abstats.config import json_schema
-from abstats.config.calendar import Calendar
 from abstats.errors import AbstatsError, url_fault
+from abstats.naming import some_of
 from abstats.report.summary import counted
 from abstats.report.text import printable
-from abstats.tools.init.experiments import Experiment, describe, group_arms, variants_to_ignore
-from abstats.tools.init.exposures import find_exposures
-from abstats.tools.init.metrics import suggest_metrics
-from abstats.tools.init.sources import find_sources
-from abstats.warehouse.catalog import open_catalog
+from abstats.tools.init.experiments import Experiment, variants_to_ignore
+from abstats.tools.init.proposal import Proposal, propose
+from abstats.warehouse.catalog import as_written, open_catalog
+from abstats.warehouse.queries import literal
+
+_WIDTH = 100
+_ORDER = ["start_date", "phases", "end_date", "unit_type", "control"]
 
 
-def write_starter(warehouse: Path, config: Path) -> list[str]:
+def write_starter(place: Path, config: Path, exposures: Sequence[str] = ()) -> list[str]:
     """Write the config, and return some lines that say what is in it."""
-    if fault := url_fault(warehouse):
+    if fault := url_fault(place):
         raise AbstatsError(fault)
     if config.exists():
         raise AbstatsError(f"{config} exists, and is left as it is. Pass --config with a new path.")
-    folder, warehouse = config.parent.resolve(), warehouse.expanduser().resolve()
-    with open_catalog(warehouse, folder if folder.is_dir() else Path.cwd()) as catalog:
-        exposures, arms, rivals = find_exposures(catalog)
-        experiments = list(group_arms(arms, list(exposures.units)))
-        in_use = {experiment.unit_type for experiment in experiments}
-        units = {kind: column for kind, column in exposures.units.items() if kind in in_use}
-        sources, skipped = find_sources(catalog, exposures, rivals, units)
-    metrics = suggest_metrics(sources)
-    for experiment in experiments:
-        describe(experiment, sources, metrics, Calendar().yesterday())
-        if experiment.unit_type != next(iter(units)):
-            experiment.keys["unit_type"] = experiment.unit_type, "guess: the id that its rows have"
-    near = warehouse.is_relative_to(folder)
-    text = _render(
-        warehouse=(warehouse.relative_to(folder) if near else warehouse).as_posix(),
-        defaults=_take_defaults(experiments),
-        exposures=exposures,
-        ignored=variants_to_ignore(experiments),
-        units=units,
-        sources=sources,
-        skipped=skipped,
-        metrics=metrics,
-        experiments=sorted(experiments, key=lambda e: (e.keys["start_date"][0], e.name)),
-    )
+    folder, place = config.parent.resolve(), place.expanduser().resolve()
+    with open_catalog(place, folder) as catalog:
+        found = propose(catalog, exposures)
+    text = _render(found, None if place.is_dir() else str(as_written(place, folder)))
     folder.mkdir(parents=True, exist_ok=True)
     with config.open("x", encoding="utf-8") as file:
         file.write(text)
     if not (schema := folder / json_schema.PATH.name).exists():
         schema.write_bytes(json_schema.PATH.read_bytes())
-    left_out = [experiment for experiment in experiments if experiment.fault]
-    return [
-        f"Wrote {config}.",
-        f"Exposures: {exposures.relation.key}, with"
-        f" {counted(len(experiments) - len(left_out), 'experiment')}.",
-        f"Sources: {', '.join(s.name for s in sources)}, with {counted(len(metrics), 'metric')}.",
-        *(f"{relation.key} also looks like exposures, and is not used." for relation in rivals),
-        *(f"{e.name} is commented out: {e.fault}." for e in left_out),
-        *(["No other table has rows for the exposed ids."] if sources[0].is_exposures else []),
+    return [f"Wrote {config}.", *_summary(found)]
+
+
+def _summary(found: Proposal) -> Iterator[str]:
+    usable = [experiment for experiment in found.experiments if not experiment.fault]
+    tables = ", ".join(each.label for each in found.exposures)
+    yield f"Exposures: {tables}, with {counted(len(usable), 'experiment')}."
+    if found.links:
+        relation, units = found.links
+        yield f"Identities: {relation.label}, between {' and '.join(units)}."
+    sources = ", ".join(source.name for source in found.sources)
+    yield f"Sources: {sources}, with {counted(len(found.metrics), 'metric')}."
+    for label, why in found.skipped.items():
+        if why.endswith("like exposures"):
+            yield f"{label} {why}, and is not used. To choose, pass --exposures."
+    for experiment in found.experiments:
+        if experiment.fault:
+            yield f"{experiment.name} is commented out: {experiment.fault}."
+        else:
+            yield from (f"{experiment.name}: {warning}" for warning in experiment.warnings)
+    if found.sources[0].is_exposures:
+        yield "No other table has rows for the exposed ids."
+
+
+def _render(found: Proposal, warehouse: str | None) -> str:
+    named = found.named()
+    attributes = {
+        each.name: (each, used)
+        for each in found.attributes
+        if (used := [name for name in dict.fromkeys(each.segments + each.groups) if name in named])
+    }
+    relations = [
+        *(each.table.relation for each in found.exposures),
+        *(each.table.relation for each in found.sources),
+        *(each.relation for each, _ in attributes.values()),
+        *([found.links.relation] if found.links else []),
     ]
-
-
-def _take_defaults(experiments: Sequence[Experiment]) -> dict[str, tuple[Any, str]]:
-    """Move the commonest choice of metrics out of the experiments that share it."""
-    defaults = {}
-    for key in ("primary_metric", "metrics"):
-        having = [experiment for experiment in experiments if key in experiment.keys]
-        choices = Counter(repr(experiment.keys[key]) for experiment in having)
-        for experiment in having:
-            if repr(experiment.keys[key]) == choices.most_common(1)[0][0]:
-                defaults[key] = experiment.keys.pop(key)
-    return defaults
-
-
-def _render(**values: Any) -> str:
+    reasons: dict[str, list[str]] = {}
+    for label, why in found.skipped.items():
+        reasons.setdefault(why, []).append(label)
+    is_typed = found.links or len({pair for own in found.units for pair in own.items()}) > 1
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(toml=_toml, key=_key, comment=printable)
-    return templates.get_template("abstats.toml.jinja").render(values)
+    templates.filters.update(key=_key, comment=printable, literal=literal, some_of=some_of)
+    return templates.get_template("abstats.toml.jinja").render(
+        line=_line,
+        unit=lambda columns: columns if is_typed else next(iter(columns.values())),
+        found=found,
+        warehouse=warehouse,
+        setup=_setup([statement for relation in relations for statement in relation.setup]),
+        named=named,
+        attributes=attributes,
+        defaults=_take_defaults(found.experiments),
+        ignored=variants_to_ignore(found.experiments),
+        reasons=reasons,
+        experiments=sorted(found.experiments, key=lambda e: (e.start, e.name)),
+    )
+
+
+def _setup(statements: Sequence[str]) -> str | None:
+    return "\n".join(f"{statement};" for statement in dict.fromkeys(statements)) or None
+
+
+def _take_defaults(experiments: Sequence[Experiment]) -> dict[str, tuple[Any, str]]:
+    """Move the commonest choice of each list out of the experiments, and put the rest in order."""
+    defaults = {}
+    for key in ("primary_metric", "metrics", "dimensions", "covariates"):
+        having = [experiment for experiment in experiments if key in experiment.keys]
+        choices = Counter(repr(experiment.keys[key]) for experiment in having)
+        for experiment in having:
+            if repr(experiment.keys[key]) == choices.most_common(1)[0][0]:
+                defaults[key] = experiment.keys.pop(key)
+    for experiment in experiments:
+        first = {key: experiment.keys[key] for key in _ORDER if key in experiment.keys}
+        experiment.keys = first | experiment.keys
+    return {key: own for key, own in defaults.items() if own[0]}
+
+
+def _line(key: str, value: Any, remark: str = "", prefix: str = "") -> str:
+    """A key and its value, with a line end. Nothing if it has none."""
+    if value is None:
+        return ""
+    if key == "derived":
+        return "".join(f"derived.{_line(name, sql)}" for name, sql in value.items())
+    text, remark = _toml(value), f"  # {printable(remark)}" if remark else ""
+    if isinstance(value, list) and (len(text) > _WIDTH or key == "phases"):
+        rows = [""]
+        for item in map(_toml, value):
+            if rows[-1] and (len(rows[-1] + item) > _WIDTH - 4 or key == "phases"):
+                rows.append("")
+            rows[-1] += f" {item},"
+        text, remark = "\n ".join([f"[{remark}", *rows]) + "\n]", ""
+    elif key in ("sql", "setup") and "\n" in value and _is_plain(value):
+        text = f'"""\n{value}\n"""'
+    return "".join(f"{prefix}{row}\n" for row in f"{_key(key)} = {text}{remark}".split("\n"))
+
+
+def _is_plain(text: str) -> bool:
+    return text.replace("\n", "").isprintable() and "\\" not in text and '"""' not in text
 
 
 def _toml(value: Any) -> str:

@@ -36,7 +36,7 @@ def init(warehouse, config):
 
 def means(folder, metric):
     abstats.run(folder)
-    rows = abstats.results(folder).filter(metric=metric)
+    rows = abstats.results(folder).filter(metric=metric, dimension="all")
     return dict(rows.select("variant", "mean").rows())
 
 
@@ -62,13 +62,11 @@ def test_the_demos_warehouse(tmp_path):
     config, _ = make_demo(tmp_path)
     written = tomllib.loads(config.read_text())
     found = init(tmp_path / "warehouse.duckdb", tmp_path / "else" / "abstats.toml")
-    del written["experiments"]["courier_bonus"]  # its id has no name that init knows
     assert set(found["experiments"]) == set(written["experiments"])
     for name, experiment in written["experiments"].items():
         guess = found["experiments"][name]
-        start = experiment.get("start_date") or experiment["phases"][0]["from"]
-        assert guess["start_date"] == start and "end_date" not in guess
-        assert guess.get("unit_type") == experiment.get("unit_type")
+        for key in ("start_date", "end_date", "unit_type", "cluster", "phases"):
+            assert guess.get(key) == experiment.get(key)
 
 
 def test_odd_names_other_schemas_and_views(tmp_path):
@@ -169,3 +167,86 @@ def test_a_variant_that_means_not_in_the_test_is_ignored(tmp_path, control, thir
     assert config["exposures"].get("ignore_variants") == ([third] if ignored else None)
     assert experiment.get("split") == ({control: 1, "blue": 1} if ignored else None)
     assert experiment["control"] == (control if ignored else third)
+
+
+def test_lost_units_are_not_taken_for_the_plan(tmp_path):
+    with duckdb.connect(tmp_path / "w.duckdb") as connection:
+        connection.execute(
+            """create table exposures as select range as user_id,
+                if(range % 25 < 13, 'a', 'b') as variant,
+                timestamp '2026-03-01' + to_seconds(range * 9) as t from range(30000);
+            create table orders as select user_id, t from exposures where user_id % 7 = 0"""
+        )
+    told = write_starter(tmp_path / "w.duckdb", tmp_path / "abstats.toml")
+    assert "a 15,600, b 14,400 is near 50/50" in told[-1]
+    abstats.run(tmp_path)
+    assert abstats.results(tmp_path, "latest_decisions")["decision"].to_list() == ["invalid"]
+
+
+def test_each_experiment_gets_its_own_id_and_design(tmp_path):
+    found = start(
+        tmp_path,
+        """create table dim_users as select n as user_id, n // 10 as company_id from u;
+        create table exposures as select 'by_' || basis as experiment, n // 2 as user_id,
+            n as anonymous_id, 'page' || (own % 2 + n % 10 * 2) as page,
+            if(own % 2 = 0, 'a', 'b') as variant, t
+        from u, (values ('user', n // 2), ('device', n), ('company', n // 20)) x(basis, own)
+        union all select 'by_user', 1, 2, '', 'b', '2026-02-01'
+        union all select 'rolled_out', n, n, '', if(treated or n >= 240, 'b', 'a'), t from u;
+        create table trial_started as select n as user_id, n % 3 as cohort, t from u;
+        create table orders as select n // 2 as user_id, n as anonymous_id, t from u""",
+    )
+    designs = {n: (e.get("unit_type"), e.get("cluster")) for n, e in found["experiments"].items()}
+    assert designs == {
+        "by_user": (None, None),
+        "by_device": ("device", None),
+        "by_company": (None, "company_id"),
+        "rolled_out": (None, None),
+    }
+    assert found["experiments"]["by_user"]["start_date"] == kit.day(0)
+    assert found["experiments"]["rolled_out"]["end_date"] == kit.day(2)
+    assert list(found["sources"]) == ["orders", "trial_started"]
+
+
+def test_visitors_are_not_users_whose_numbers_overlap(tmp_path):
+    start(
+        tmp_path,
+        """create table ab_test as select n as visitor_id, treated as variant, t from u;
+        create table sessions as select n as visitor_id, n + 1 as user_id, t from u;
+        create table orders as select n + 1 as user_id, t + interval 1 hour as t
+            from u where treated""",
+    )
+    assert means(tmp_path, "conversion") == {"false": 0, "true": 1}
+
+
+def test_one_event_from_several_sources_counts_each_order_once(tmp_path):
+    def orders(schema, device, where):
+        return f"""create schema {schema}; create table {schema}.ORDER_COMPLETED as
+            select n ID, {device} ANONYMOUS_ID, 'u' || n USER_ID, t + interval 1 hour "TIMESTAMP",
+            n ORDER_ID, '5' TOTAL from u where {where};"""
+
+    start(
+        tmp_path,
+        orders("web", "'d' || n", "n < 100")
+        + orders("server", "'made up ' || n", "n >= 100 and treated")
+        + orders("ios", "'d' || n", "n > 300 and treated")
+        + """create table web.IDENTIFIES as
+            select 'd' || n ANONYMOUS_ID, 'u' || n USER_ID, t "TIMESTAMP" from u;
+        create table web.EXPERIMENT_VIEWED as
+            select 'd' || n ANONYMOUS_ID, treated VARIATION_ID, t "TIMESTAMP" from u""",
+    )
+    assert means(tmp_path, "revenue") == approx({"false": 1.25, "true": 5})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["json", "json::varchar", "map(varchar, varchar)"])
+def test_a_log_with_its_properties_in_one_column(tmp_path, kind):
+    start(
+        tmp_path,
+        f"""create table log as select n as device_id, t as event_time,
+            '1.' || n % 3 as version_name, '$exposure' as event_type,
+            map {{'flag_key': 'new', 'variant': treated::text}}::{kind} as event_properties from u
+        union all select n, t, '1', 'Purchase', map {{'$revenue': '3'}}::{kind}
+            from u where treated""",
+    )
+    assert means(tmp_path, "revenue") == approx({"false": 0, "true": 3})
