@@ -159,6 +159,10 @@ class Extremes:
     low: Floats
     high: Floats
 
+    @classmethod
+    def empty(cls, variables: int, slots: int) -> "Extremes":
+        return cls(np.full((variables, slots), np.inf), np.full((variables, slots), -np.inf))
+
     def __add__(self, other: "Extremes") -> "Extremes":
         return Extremes(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from abstats.cache.folder import Cache, open_cache
 from abstats.concealing import conceal
 from abstats.config.experiments import Experiment
 from abstats.config.project import Project
@@ -22,13 +23,14 @@ from abstats.incremental.journal import Journal, Summary
 from abstats.incremental.plan import Plan, chunks
 from abstats.incremental.recorded import with_recorded_plans
 from abstats.incremental.request import Request, batches
-from abstats.incremental.selection import choose
+from abstats.incremental.selection import WATCHED_DAYS, choose
 from abstats.incremental.state import State
 from abstats.notify.messages import tell_of_run
 from abstats.store.changes import Changes
 from abstats.store.export import refuse_others_files
 from abstats.store.store import Store
 from abstats.warehouse.reader import Warehouse, open_warehouse, require_warehouse, with_registry
+from abstats.warehouse.workers import Workers, open_workers
 
 # The later stages import their modules as they start: a night with nothing to do needs neither
 # Numba nor SciPy.
@@ -64,6 +66,15 @@ class Selection(NamedTuple):
     rejected: dict[str, str]
 
 
+class Means(NamedTuple):
+    """What a run works with."""
+
+    runner: Runner
+    store: Store
+    workers: Workers
+    cache: Cache
+
+
 class Progress(NamedTuple):
     """What the experiments that are done hand on to the next."""
 
@@ -84,8 +95,15 @@ def execute(project: Project, request: Request, runner: Runner) -> Summary:
         history = History(selection.project, selection.state.lifts)
         progress = Progress(journal.with_rejected(selection.rejected), history)
         runner.watch(0, len(selection.experiments))
-        for batch in batches(selection.experiments, request.day):
-            progress = _execute_batch(batch, selection, store, progress, runner)
+        with (
+            contextlib.nullcontext(Workers())
+            if request.dry_run
+            else open_workers(project) as workers,
+            open_cache(None if request.dry_run else project) as cache,
+        ):
+            means = Means(runner, store, workers, cache)
+            for batch in batches(selection.experiments, request.day):
+                progress = _execute_batch(batch, selection, progress, means)
         if request.dry_run:
             return progress.journal.summary()
 
@@ -106,22 +124,28 @@ def execute(project: Project, request: Request, runner: Runner) -> Summary:
 
 
 def _execute_batch(
-    batch: list[Experiment], selection: Selection, store: Store, progress: Progress, runner: Runner
+    batch: list[Experiment], selection: Selection, progress: Progress, means: Means
 ) -> Progress:
     """One reading of the warehouse serves the batch, which is published in chunks."""
     (journal, history), state = progress, selection.state
     request, total = journal.request, len(selection.experiments)
+    runner, store, workers, cache = means
     with contextlib.ExitStack() as held:
+        # No later night would use the rows of experiments that are long over.
+        held.callback(
+            cache.tidy, keep_new=any(request.day <= e.final_day + WATCHED_DAYS for e in batch)
+        )
         # The warehouse stays open until it has been read, so that it cannot change in between.
-        with open_warehouse(selection.project) as warehouse:
+        with open_warehouse(selection.project, workers) as warehouse:
             names = [experiment.name for experiment in batch]
             plans = runner.call(plan, warehouse, batch, request, state, history, on=names)
+            cache.confirm(plans[0].inputs.survey)
             busy = [one for one in plans if one.has_work and not request.dry_run]
             journal = journal.with_plans([one for one in plans if one not in busy])
             runner.watch(len(journal.experiments), total)
             if not busy:
                 return Progress(journal, history)
-            reading, matches = runner.call(read, warehouse, busy, on=_names(busy))
+            reading, matches = runner.call(read, warehouse, cache, busy, on=_names(busy))
             if reading is not None:
                 held.callback(reading.shards.close)
         for chunk in chunks(busy):
@@ -158,12 +182,14 @@ def plan(
             loader.join()
 
 
-def read(warehouse: Warehouse, plans: list[Plan]) -> tuple["Reading | None", "Matches"]:
+def read(
+    warehouse: Warehouse, cache: Cache, plans: list[Plan]
+) -> tuple["Reading | None", "Matches"]:
     """Extract the rows that the plans need, if any, and count the units."""
     from abstats.engine.reading import read_rows
     from abstats.health.matching import find_matches
 
-    reading = read_rows(warehouse, plans)
+    reading = read_rows(warehouse, cache, plans)
     return reading, find_matches(warehouse, reading.counter, plans) if reading else {}
 
 

@@ -385,6 +385,7 @@ class ProjectKeys(IncludeKeys, NotifyKeys, GroupKeys):
     results: Location | None = None
     export: Location | None = None
     report: Location = "report"
+    cache: Location | Literal[False] = ".abstats"
     report_url: Annotated[str, AfterValidator(_folder_url)] | None = None
     memory_limit: Annotated[ByteSize, AfterValidator(_enough_memory)] | None = None
     lock_wait_seconds: Annotated[float, Field(ge=0)] = 600

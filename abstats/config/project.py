@@ -63,6 +63,10 @@ class Project:
         return self.warehouse or (self.path.parent / "results.duckdb").resolve()
 
     @property
+    def cache(self) -> Path | None:
+        return self.locate(self.keys.cache) if self.keys.cache else None
+
+    @property
     def shares_file(self) -> bool:
         """Whether results are in the warehouse. Reading them needs no secret of the warehouse's."""
         try:

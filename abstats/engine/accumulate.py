@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from abstats.arrays import Floats, Ints
-from abstats.engine.jit import index, kernel, summing_kernel
+from abstats.engine.jit import index, kernel, ranking_kernel, summing_kernel
 from abstats.engine.ordering import counting_order
-from abstats.moments import Moments, Variables
+from abstats.moments import Extremes, Moments, Variables
 
 
 class Spells(NamedTuple):
@@ -50,17 +50,17 @@ class UnitValues(NamedTuple):
         return cls(outcome, [*history, *covariates], variables)
 
 
-def accumulate(spells: Spells, values: UnitValues) -> Moments:
-    """Moments[group, slot]"""
+def accumulate(spells: Spells, values: UnitValues, extremes: Extremes | None = None) -> Moments:
+    """Moments[group, slot]. `extremes` is widened to hold the first variables of every spell."""
     moving, fixed, variables = values
+    extremes = extremes or Extremes.empty(0, 0)
     out = Moments.zeros((spells.size, moving.shape[2]), variables)
     work = np.empty((len(moving) + len(fixed), len(spells.rows)))
     for column, target in zip(fixed, work[len(moving) :], strict=True):
         column.take(spells.rows, out=target, mode="clip")
     _fixed_moments(*spells[1:4], work, len(moving), out.units, out.mean, out.comoment)
-    _moving_moments(
-        *spells[:4], work, moving, variables.counted, out.units, out.nonzero, out.mean, out.comoment
-    )
+    found = out.units, out.nonzero, out.mean, out.comoment, extremes.low, extremes.high
+    _moving_moments(*spells[:4], work, moving, variables.counted, *found)
     return out
 
 
@@ -144,6 +144,8 @@ def _moving_moments(
     nonzero: Floats,
     mean: Floats,
     comoment: Floats,
+    low: Floats,
+    high: Floats,
 ) -> None:
     """For the moving variables, which pass through the first rows of `work` day by day."""
     lower = 0
@@ -165,6 +167,9 @@ def _moving_moments(
                 mean[group, slot, a] = total / units[group, slot]
                 if a == counted:
                     nonzero[group, slot] = count
+                if a < len(low):
+                    least, most = _range(work[a, lower:upper], stop[lower:upper], slot)
+                    low[a, slot], high[a, slot] = min(low[a, slot], least), max(high[a, slot], most)
             for a in range(len(work)):
                 for b in range(a + 1):
                     if b < len(moving):
@@ -175,6 +180,15 @@ def _moving_moments(
                         comoment[group, slot, a, b] = total
                     comoment[group, slot, b, a] = comoment[group, slot, a, b]
         lower = upper
+
+
+@ranking_kernel
+def _range(values: Floats, stop: Ints, slot: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for i in range(len(values)):
+        low = min(low, values[i] if stop[i] > slot else np.inf)
+        high = max(high, values[i] if stop[i] > slot else -np.inf)
+    return low, high
 
 
 @kernel

@@ -13,7 +13,6 @@ from abstats.config.metrics import Metric
 from abstats.engine import clusters, novelty, worth
 from abstats.engine.accumulate import Spells, UnitValues, accumulate
 from abstats.engine.cohort import Cohort
-from abstats.engine.extremes import extremes
 from abstats.engine.jobs import Job
 from abstats.engine.layout import OpenShard
 from abstats.engine.overlap import overlap
@@ -159,13 +158,13 @@ def _totals(cohort: Cohort, values: Values, metric: Metric, ranked: Thresholds) 
     outcome, before = ranked.capped(values.outcomes(metric), history)
     own = UnitValues.of(outcome, before, list(values.further_covariates(metric).values()))
     found = MetricMoments([])
+    if not metric.is_binary:
+        found.extremes = Extremes.empty(len(outcome), len(job.days))
     for view in range(len(job.views)):
         spells = cohort.spells(metric, view)
-        found.views.append(accumulate(spells, own))
+        found.views.append(accumulate(spells, own, None if view else found.extremes))
         if job.experiment.is_clustered:
             found.clusters[view] = clusters.totals(cohort.clusters, spells, own)
-    if not metric.is_binary:
-        found.extremes = extremes(cohort.spells(metric, 0), outcome)
     if worth.is_scaled(job.experiment, metric):
         found.sizes = worth.sizes(cohort, metric, outcome, ranked.caps)
     if metric.type == "funnel":

@@ -31,7 +31,12 @@ class Clock:
 
     def day_of(self, times: Ints, daily: bool) -> Ints:
         """-1 before the first day, and one past the last after it."""
-        return _days_of(times, self.midnights(daily))
+        return _days_of(times, self.midnights(daily), -1, np.empty(len(times), np.int64))
+
+    def days_read(self, times: Ints, daily: bool) -> Ints:
+        """For sources' rows. Those before the first day are only ever pre-period, so they can share
+        its number."""
+        return _days_of(times, self.midnights(daily), 0, np.empty(len(times), np.uint16))
 
     def cut(self, instants: Ints, grain: Grain) -> Ints:
         """The time that a table of this grain would give a row at each instant."""
@@ -56,14 +61,14 @@ class Clock:
 
 
 @kernel
-def _days_of(times: Ints, midnights: Ints) -> Ints:
+def _days_of(times: Ints, midnights: Ints, least: int, days: Ints) -> Ints:
     """The last of `midnights` at or before each time. Days are near equal, so a guess is close."""
-    days, last = np.empty(len(times), np.int64), len(midnights) - 1
+    last = len(midnights) - 1
     for i in range(len(times)):
         day = min(max((times[i] - midnights[0]) // DAY, 0), last)
         while day < last and times[i] >= midnights[day + 1]:
             day += 1
-        while day >= 0 and times[i] < midnights[day]:
+        while day > least and times[i] < midnights[day]:
             day -= 1
         days[i] = day
     return days

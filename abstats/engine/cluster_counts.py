@@ -5,7 +5,8 @@ import polars as pl
 
 from abstats.config.calendar import SECOND
 from abstats.engine.layout import OpenShard
-from abstats.engine.questions import Shards, Sums
+from abstats.engine.questions import Sums
+from abstats.engine.shards import Shards
 from abstats.segments import ALL
 from abstats.stats.cluster_counts import ClusterCounts
 

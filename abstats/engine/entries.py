@@ -15,22 +15,20 @@ NEVER_DROPPED = 2**30
 def entries_of(
     rows: Rows, units: Ints, count: int, dates: Ints, clock: Clock, daily: bool, ramps: Ramps
 ) -> Rows:
-    """A shard's "entries" table. units[row] numbers each row's unit, from 0 to below `count`."""
+    """A shard's "entries" table. The rows are in order of experiment, and units[row] numbers each
+    one's unit, from 0 to below `count`."""
     times = rows.pop("time")
     entrants = rows.pop("entrant", units)  # in a switchback, each period enters
     columns = [values for name, values in rows.items() if name not in ("experiment", "until")]
+    edges = np.searchsorted(rows["experiment"], np.arange(len(dates) + 1, dtype=np.uint16))
     traits = np.array(columns, np.result_type(np.int32, *columns))
-    order, starts = counting_order(entrants, int(entrants.max(initial=0)) + 1)
-    unit, entry, earliest, crossed = _find_entries(
-        order, starts, times, rows["experiment"], rows["variant"], traits, dates
+    entry, earliest, crossed, bounds = _find_entries(
+        edges, entrants, int(entrants.max(initial=0)) + 1, times, rows["variant"], traits, dates
     )
-    unit = unit if entrants is units else units[entry]
-    starts = np.r_[0, np.bincount(unit, minlength=count).cumsum()]
-    order, bounds = counting_order(rows["experiment"][entry].astype(np.int32), len(dates))
-    entries = {name: values[entry].take(order) for name, values in rows.items()}
-    times = times[entry]
+    entries = {name: values.take(entry) for name, values in rows.items()}
+    unit, times = units.take(entry), times.take(entry)
     same = np.array_equal(times, earliest)
-    times = times.take(order)
+    by_unit, starts = counting_order(unit, count)
     instants = clock.convert(times, daily, False)
     if ramps:
         entries["phase"] = np.zeros(len(times), np.int8)
@@ -38,18 +36,18 @@ def entries_of(
         own = slice(*bounds[code:][:2])
         entries["phase"][own] = phase = ramp.phase_at(times[own])
         # Dropping those whom the ramp moved would drop just the units that came back.
-        crossed[order[own][crossed[order[own]] >= ramp.ends[phase]]] = NEVER
+        crossed[own][crossed[own] >= ramp.ends[phase]] = NEVER
     dropped = np.full(len(unit), NEVER_DROPPED, np.int32)
     crossers = np.flatnonzero(crossed < NEVER)
     dropped[crossers] = clock.day_of(crossed[crossers], daily)
     return entries | {
         "experiment_starts": bounds,
-        "unit": unit.astype(np.int32).take(order),
+        "unit": unit,
         "time": instants,
-        "earliest": instants if same else clock.convert(earliest.take(order), daily, False),
+        "earliest": instants if same else clock.convert(earliest, daily, False),
         "entered": clock.day_of(times, daily).astype(np.int32),
-        "dropped": dropped.take(order),
-        "place_by_unit": order.astype(np.int32),
+        "dropped": dropped,
+        "by_unit": by_unit.astype(np.int32),
         "starts": starts,
     }
 
@@ -76,49 +74,47 @@ def stray_units(strays: Rows, entries: Rows) -> Rows:
 
 @kernel
 def _find_entries(
-    order: Ints,
-    starts: Ints,
+    edges: Ints,
+    entrants: Ints,
+    count: int,
     times: Ints,
-    experiments: Ints,
     variants: Ints,
     traits: Ints,
     dates: Ints,
 ) -> tuple[Ints, Ints, Ints, Ints]:
-    """For each unit and experiment that it entered: the unit, the row of its entry, the time of
-    its earliest exposure, and that of its first in another variant (or NEVER).
+    """For each experiment and then each entrant: the row of its entry, the time of its earliest
+    exposure, and that of its first in another variant (or NEVER). Then each experiment's start.
 
-    A unit's rows are order[starts[unit] : starts[unit + 1]], and dates[experiment] is the start
-    and stop. Of simultaneous rows, the one with the lowest traits[:, row] enters.
+    An experiment's rows begin at edges[experiment], and dates[experiment] is its start and stop. Of
+    simultaneous rows, the one with the lowest traits[:, row] enters.
     """
-    units, entry = np.empty(len(times), np.int64), np.empty(len(times), np.int64)
-    earliest, crossed = np.empty(len(times), np.int64), np.empty(len(times), np.int64)
-    place = np.full(len(dates), -1)  # by experiment: the latest entry to it
-    count = 0
-    for unit in range(len(starts) - 1):
-        own, simple = count, True
-        for i in range(index(starts[unit]), index(starts[unit + 1])):
-            row = index(order[i])
-            e, time = index(experiments[row]), times[row]
-            if (time < dates[e, 0]) | (time >= dates[e, 1]):
-                simple = False
-            elif place[e] < own:
-                units[count], entry[count], earliest[count], crossed[count] = unit, row, time, NEVER
-                place[e] = count
-                count += 1
-            else:
-                at = index(place[e])
-                first = index(entry[at])
-                simple &= variants[row] == variants[first]
-                if time < earliest[at] or (time == earliest[at] and _lower(traits, row, first)):
-                    entry[at], earliest[at] = row, time
-        for i in range(starts[unit], starts[unit] if simple else starts[unit + 1]):
-            e, time = index(experiments[order[i]]), times[order[i]]
-            if place[e] >= own:
-                at = index(place[e])
-                earliest[at] = min(earliest[at], time)
-                if dates[e, 0] <= time < dates[e, 1] and variants[order[i]] != variants[entry[at]]:
-                    crossed[at] = min(crossed[at], time)
-    return units[:count], entry[:count], earliest[:count], crossed[:count]
+    found = np.empty((3, len(times) + 1), np.int64)
+    bounds = np.zeros(len(edges), np.int64)
+    entry, entered = np.full(count, -1), np.full(count, NEVER)
+    earliest, crossed = np.full(count, NEVER), np.full(count, NEVER)
+    size = 0
+    for code in range(len(dates)):
+        start, stop = dates[code]
+        own = range(index(edges[code]), index(edges[code + 1]))
+        for row in own:
+            one, time = index(entrants[row]), times[row]
+            earliest[one] = min(earliest[one], time)
+            first = (start <= time) & (time < stop) & (time < entered[one])
+            if time == entered[one]:
+                first = _lower(traits, row, index(entry[one]))
+            entry[one] = np.int64(row) if first else entry[one]
+            entered[one] = time if first else entered[one]
+        for row in own:
+            one, time = index(entrants[row]), times[row]
+            if start <= time < stop and variants[row] != variants[index(entry[one])]:
+                crossed[one] = min(crossed[one], time)
+        for one in range(count if len(own) else 0):
+            at = index(size)
+            found[0, at], found[1, at], found[2, at] = entry[one], earliest[one], crossed[one]
+            size += entry[one] >= 0
+            entry[one], entered[one], earliest[one], crossed[one] = -1, NEVER, NEVER, NEVER
+        bounds[code + 1] = size
+    return found[0, :size], found[1, :size], found[2, :size], bounds
 
 
 @kernel

@@ -23,6 +23,11 @@ def summing_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc"})
 
 
+def ranking_kernel(function: Function) -> Function:
+    """A kernel that finds extremes with SIMD. What it gives for a NaN is arbitrary."""
+    return _compile(function, fastmath={"nnan", "nsz", "reassoc"})
+
+
 def _compile(function: Function, fastmath: bool | set[str]) -> Function:
     jit = partial(numba.njit, nogil=True, error_model="numpy", fastmath=fastmath)
     try:

@@ -1,24 +1,28 @@
 """What the codes in a reading's shards stand for, and one shard opened for work."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from abstats.arrays import Array, Floats, Ints
+from abstats.arrays import Array, Floats, Ints, Rows
 from abstats.config.calendar import Grain
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Column
 from abstats.engine.clock import Clock
 from abstats.engine.decay import Decayed, decay_weights
 from abstats.engine.numbering import Numbering, scramble
-from abstats.engine.shards import Shard, source_table
-from abstats.engine.spill import load
 from abstats.engine.totals import SKIPPED, previous_rows, running_sums
 from abstats.naming import as_name
 from abstats.stats.cluster_counts import MISSING
 from abstats.warehouse.storage import Storage
+
+# Arrays by table and column. "units" has `key`. "entries" has a row for each unit and experiment
+# that it entered, in order of experiment; `by_unit` and `starts` give their order by unit. For
+# "met", see `EventFiles.met`, and for "strays", `stray_units`. If some units enter after exposure,
+# "exposed" keeps the columns of "entries" that this replaced.
+Shard = dict[str, Rows]
 
 
 def arms_of(experiment: Experiment, variants: Sequence[str] = ()) -> list[str]:
@@ -67,31 +71,15 @@ class Layout:
         table = [[own.get(name, -1) for name in self.variants] for own in positions]
         return np.array(table, np.int64).reshape(len(lists), len(self.variants))
 
-    @cached_property
-    def _canonical(self) -> dict[str, Ints]:
-        spellings: dict[str, Sequence[str]] = {"variant": self.variants}
-        for position, values in enumerate(self.dimensions.values()):
-            spellings[f"dimension{position}"] = ["", *values]  # an empty value is no value
-        found: dict[str, Ints] = {}
-        for column, names in spellings.items():
-            first = {name: code for code, name in reversed(list(enumerate(names)))}
-            if len(first) < len(names):
-                found[column] = np.array([first[name] for name in names])
-        return found
-
-    def unify(self, exposures: Mapping[str, Array]) -> dict[str, Array]:
-        """The rows with one code for all spellings of a name, less those in ignored variants."""
-        codes = {
-            c: to.astype(exposures[c].dtype)[exposures[c]] for c, to in self._canonical.items()
-        }
-        rows = {**exposures, **codes}
+    def heeded(self, exposures: Rows) -> Rows:
+        """The rows, less those in ignored variants."""
         if not self.ignores:
-            return rows
+            return exposures
         heeded = (self.arm_of >= 0) | (self.stray_of >= 0)
         # Any row of a switchback's ends a period.
         heeded[[code for code, column in self.clusters.items() if column is None]] = True
-        kept = np.flatnonzero(heeded[rows["experiment"], rows["variant"]])
-        return {name: values.take(kept) for name, values in rows.items()}
+        kept = np.flatnonzero(heeded[exposures["experiment"], exposures["variant"]])
+        return {name: values.take(kept) for name, values in exposures.items()}
 
     @cached_property
     def first_cell(self) -> Ints:
@@ -100,9 +88,17 @@ class Layout:
 
 
 class OpenShard:
-    """A shard's arrays, loaded when first needed and kept while its jobs run."""
+    """A shard, with what is derived from its arrays kept while its jobs run."""
 
-    def __init__(self, shard: Shard, layout: Layout, experiment: int | None = None) -> None:
+    def __init__(
+        self,
+        shard: Shard,
+        layout: Layout,
+        source: Callable[[str], Rows],
+        experiment: int | None = None,
+    ) -> None:
+        """`source` gives one's rows: `starts` for each unit's first, `time`, `day` and values."""
+        self._source = source
         self.layout, self._shard, self._experiment = layout, shard, experiment
         self._taken: dict[str, Ints | None] = {}
         self._arrays: dict[tuple[str, str], Array] = {}
@@ -117,29 +113,29 @@ class OpenShard:
         """The shard with only those rows of linked ids that the experiment's units take."""
         if not self.layout.linked:
             return self
-        return OpenShard(self._shard, self.layout, self.layout.experiments.index(experiment))
+        return OpenShard(
+            self._shard, self.layout, self._source, self.layout.experiments.index(experiment)
+        )
 
     def array(self, table: str, name: str) -> Array:
-        if (table, name) not in self._arrays:
-            self._arrays[table, name] = load(self._shard.tables[table][name])
-        return self._arrays[table, name]
+        return self._shard[table][name]
 
     def entries(self, name: str) -> Array:
         return self.array("entries", name)
 
     @property
     def has_later_entries(self) -> bool:
-        return "exposed" in self._shard.tables
+        return "exposed" in self._shard
 
     def exposed(self, name: str) -> Array:
         """`time`, `entered` or `dropped`, as it would be if every unit entered at its exposure."""
         return self.array("exposed" if self.has_later_entries else "entries", name)
 
     def events(self, source: str, name: str) -> Array:
-        values = self.array(source_table(source), name)
+        values = self._source(source)[name]
         if source not in self.layout.linked or (taken := self._rows_taken(source)) is None:
             return values
-        if (key := (f"taken:{source}", name)) not in self._arrays:
+        if (key := (source, name)) not in self._arrays:
             self._arrays[key] = taken.searchsorted(values) if name == "starts" else values[taken]
         return self._arrays[key]
 
@@ -148,7 +144,7 @@ class OpenShard:
         assert self._experiment is not None, "a linked source is read through `of`"
         if source not in self._taken:
             byte, bit = divmod(self._experiment, 8)
-            bits = self.array(source_table(source), f"takers{byte}") & 1 << bit
+            bits = self._source(source)[f"takers{byte}"] & 1 << bit
             self._taken[source] = None if bits.all() else np.flatnonzero(bits)
         return self._taken[source]
 
@@ -187,8 +183,7 @@ class OpenShard:
             cells = np.where(
                 counts & (self.arms >= 0), first + self.arms, self.layout.first_cell[-1]
             )
-            self._cells = day, np.empty(len(cells), np.int32)
-            self._cells[1][self.entries("place_by_unit")] = cells
+            self._cells = day, cells.astype(np.int32).take(self.entries("by_unit"))
         return self._cells[1]
 
     def running(self, column: Column) -> Floats:
@@ -235,6 +230,6 @@ class OpenShard:
         stored = stored.astype(np.float64, copy=False)
         if not column.distinct:
             return stored
-        numbering = Numbering(len(stored))
+        numbering = Numbering()
         numbers = numbering.add(scramble(stored.view(np.int64)))
         return previous_rows(numbers, numbering.count, stored)

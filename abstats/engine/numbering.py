@@ -19,42 +19,70 @@ def scramble(keys: Ints) -> Ints:
 
 
 class Numbering:
-    """Dense numbers for scrambled keys, in order of first appearance."""
+    """Dense numbers for scrambled keys, in order of first appearance.
 
-    def __init__(self, most: int) -> None:
-        self._table = np.full(1 << (2 * most).bit_length(), -1, np.int32)
-        self._known = np.empty(most, np.int64)
+    The table grows with the keys rather than the rows, which keeps it in the processor's cache.
+    """
+
+    def __init__(self, room: int = 1024) -> None:
+        self._table = np.full(4 << room.bit_length(), -1, np.int32)
+        self._known = np.empty(len(self._table) // 4, np.int64)
         self.count = 0
+
+    @classmethod
+    def of(cls, keys: Ints) -> "Numbering":
+        """The keys are distinct. There is room for more."""
+        numbering = cls(len(keys))
+        numbering.add(keys)
+        return numbering
 
     @property
     def keys(self) -> Ints:
         return self._known[: self.count].copy()
 
     def add(self, keys: Ints) -> Ints:
-        numbers, self.count = _number_keys(keys, self._table, self._known, self.count, True)
-        return numbers
+        numbers, done = np.empty(len(keys), np.int32), 0
+        while True:
+            more, self.count = _add(
+                keys[done:], self._table, self._known, self.count, numbers[done:]
+            )
+            if (done := done + more) == len(keys):
+                return numbers
+            larger = Numbering.of(self.keys)
+            self._table, self._known = larger._table, larger._known
 
     def find(self, keys: Ints) -> Ints:
         """An unknown key gets the number `count`."""
-        return _number_keys(keys, self._table, self._known, self.count, False)[0]
+        return _find(keys, self._table, self._known, self.count)
 
 
 @kernel
-def _number_keys(keys: Ints, table: Ints, known: Ints, count: int, add: bool) -> tuple[Ints, int]:
-    """Each scrambled key's position in `known`, through an open-addressed `table` of positions.
+def _probe(key: int, table: Ints, known: Ints) -> int:
+    """The key's place in an open-addressed `table` of positions in `known`, or an empty one."""
+    place = key & len(table) - 1
+    while table[index(place)] >= 0 and known[index(table[index(place)])] != key:
+        place = place + 1 & len(table) - 1
+    return place
 
-    A new key is appended if `add`, and otherwise numbered `count`.
-    """
-    numbers = np.empty(len(keys), np.int32)
-    mask = len(table) - 1
+
+@kernel
+def _add(keys: Ints, table: Ints, known: Ints, count: int, numbers: Ints) -> tuple[int, int]:
+    """Returns how many keys were numbered before `known` was full, and how many it holds."""
     for i in range(len(keys)):
-        probe = keys[i] & mask
-        found = table[index(probe)]
-        while found >= 0 and known[index(found)] != keys[i]:
-            probe = (probe + 1) & mask
-            found = table[index(probe)]
-        numbers[i] = found if found >= 0 else count
-        if found < 0 and add:
-            table[probe], known[count] = count, keys[i]
+        place = index(_probe(keys[i], table, known))
+        if table[place] < 0:
+            if count == len(known):
+                return i, count
+            table[place], known[count] = count, keys[i]
             count += 1
-    return numbers, count
+        numbers[i] = table[place]
+    return len(keys), count
+
+
+@kernel
+def _find(keys: Ints, table: Ints, known: Ints, count: int) -> Ints:
+    numbers = np.empty(len(keys), np.int32)
+    for i in range(len(keys)):
+        found = table[index(_probe(keys[i], table, known))]
+        numbers[i] = found if found >= 0 else count
+    return numbers

@@ -1,129 +1,144 @@
-"""Partitioning a table's rows into shards by their unit, as they stream from the warehouse."""
+"""Writing rows to files as they stream from the warehouse, each file in order of bucket."""
 
-from collections.abc import Iterable
-from concurrent.futures import Executor
+import json
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from abstats.arrays import Array, Ints, Rows
-from abstats.engine.jit import index, kernel
+from abstats.cache.blocks import BLOCK_ROWS
+from abstats.cache.files import ArrayFile
 from abstats.engine.numbering import scramble
-from abstats.engine.spill import Kept, Spill, load
+from abstats.engine.ordering import counting_order, grouped
+from abstats.warehouse.names import Names
+from abstats.warehouse.workers import local_threads, threads
+
+BUCKETS = 1024
+_STARTS, _NAMES = "bucket starts", "names of "
+_HELD_SHARE, _FILE_SHARE = 1 / 4, 1 / 16  # of the memory limit
 
 
-class Partition:
-    """A buffer for each shard, sized to hold its rows. One that fills up is emptied to disk."""
+class Destination(NamedTuple):
+    columns: Sequence[str]
+    rows: int | None  # once so many have come, they are written without waiting for the end
 
-    def __init__(
-        self,
-        batches: Iterable[Rows],
-        expected: int,
-        shards: int,
-        spill: Spill,
-        least: int,
-        pool: Executor,
-    ) -> None:
-        """The first batch gives the columns. The buffers may always take `least` bytes."""
-        batches = iter(batches)
-        first = next(batches)
-        width = sum(column.itemsize for column in first.values())
-        wanted = min(int(expected / shards * 1.04) + 20_000, expected + 1)
-        # Pages that are never written to cost nothing, so the slack needs no budget.
-        self._fitted = expected * width <= max(spill.free, least)
-        self._room = wanted if self._fitted else max(least // (width * shards), 16)
-        self._reserved = expected * width * self._fitted
-        spill.free -= self._reserved
-        self._buffers = {
-            name: np.empty((shards, self._room), np.float32 if c.dtype == np.float64 else c.dtype)
-            for name, c in first.items()
-        }
-        self.columns = list(first)
-        self._filled = np.zeros(shards, np.int64)
-        self._written: list[list[dict[str, Kept]]] = [[] for _ in range(shards)]
-        self._spill, self._overflow = spill, Spill(0)
-        # One batch is placed while the next is fetched.
-        placing = pool.submit(self._place, first)
-        for batch in batches:
-            placing.result()
-            placing = pool.submit(self._place, batch)
-        placing.result()
 
-    def take(self, shard: int) -> Rows:
-        """The shard's rows, in the order in which they came."""
-        held = self._held(shard)
-        if not self._written[shard]:
-            return held
-        return {
-            name: np.concatenate([*(load(piece[name]) for piece in self._written[shard]), rest])
-            for name, rest in held.items()
-        }
+class Written(NamedTuple):
+    files: list[ArrayFile]
+    rows: int  # with those that could not be used
 
-    def put_back(self, shard: int, name: str, values: Array) -> Kept:
-        """Keep a column's sorted rows, in its buffer if they came from there alone."""
-        if not self._fitted or self._written[shard]:
-            return self._spill.write(values)
-        place = self._buffers[name][shard, : len(values)]
-        place[:] = values
-        return place
 
-    def close(self, kept: Iterable[str] = ()) -> None:
-        """Free the unsorted rows, and the budget of all but the columns that were put back."""
-        width = sum(self._buffers[name].itemsize for name in kept) * self._fitted
-        self._spill.free += self._reserved - width * int(self._filled.sum())
-        self._overflow.close()
+def partition(
+    batches: Iterable[tuple[Rows, Ints | int]],
+    destinations: Sequence[Destination],
+    names: Names,
+    folder: Path,
+    memory: int,
+) -> list[Written]:
+    """Each batch comes with its rows' destinations, where one past the last stands for none."""
+    count = len(destinations)
+    held: list[list[Rows]] = [[] for _ in range(count)]
+    files: list[list[Future[ArrayFile]]] = [[] for _ in range(count)]
+    seen, lengths, sizes = np.zeros((3, count), np.int64)
+    expected = np.array([destination.rows or -1 for destination in destinations])
+    writing: deque[Future[ArrayFile]] = deque()
 
-    def _held(self, shard: int) -> Rows:
-        return {
-            name: buffer[shard, : self._filled[shard]] for name, buffer in self._buffers.items()
-        }
+    def write(pieces: list[Rows]) -> ArrayFile:
+        for piece in pieces:
+            piece["key"] = scramble(piece["key"])
+        return write_rows(pieces, folder, names)
 
-    def _fit(self, name: str, values: Array) -> Array:
-        """Numbers are held in half the bytes, as counts can be, until one would lose a digit."""
-        buffer = self._buffers[name]
-        if buffer.dtype == values.dtype:
-            return values
-        with np.errstate(over="ignore"):
-            narrow = values.astype(buffer.dtype)
-        if (narrow == values).all():
-            return narrow
-        self._buffers[name] = np.empty(buffer.shape, values.dtype)
-        for shard, filled in enumerate(self._filled):
-            self._buffers[name][shard, :filled] = buffer[shard, :filled]
+    with threads(memory) as pool:
+
+        def flush(places: Iterable[int]) -> None:
+            for place in (place for place in places if held[place]):
+                writing.append(pool.submit(write, held[place]))
+                files[place].append(writing[-1])
+                held[place], lengths[place], sizes[place] = [], 0, 0
+                if len(writing) > local_threads(memory):
+                    writing.popleft().result()
+
+        for batch, places in batches:
+            for place, rows, chosen in _split(batch, places, count):
+                seen[place] += rows
+                piece = {name: batch[name][chosen] for name in destinations[place].columns}
+                if length := len(piece["key"]):
+                    held[place].append(piece)
+                    lengths[place] += length
+                    sizes[place] += sum(values.nbytes for values in piece.values())
+            large = (lengths > 2 * BLOCK_ROWS) | (sizes > memory * _FILE_SHARE)
+            flush(np.flatnonzero(large | (seen == expected) & (lengths > 0)))
+            while sizes.sum() > memory * _HELD_SHARE:
+                flush([int(sizes.argmax())])
+        flush(range(count))
+        return [
+            Written([file.result() for file in own], int(rows))
+            for own, rows in zip(files, seen, strict=True)
+        ]
+
+
+def _split(batch: Rows, places: Ints | int, count: int) -> Iterable[tuple[int, int, Ints | slice]]:
+    """For each destination, the number of its rows, and those that can be used."""
+    usable = batch.get("usable")
+    if isinstance(places, int):
+        chosen = slice(None) if usable is None else np.flatnonzero(usable)
+        return [(places, len(batch["key"]), chosen)] if places < count else []
+    order, starts = counting_order(places, count + 1)
+    present = np.flatnonzero(np.diff(starts[:-1])).tolist()
+    found = ((place, order[starts[place] : starts[place + 1]]) for place in present)
+    return [(p, len(own), own if usable is None else own[usable[own]]) for p, own in found]
+
+
+def write_rows(pieces: Sequence[Rows], folder: Path, names: Names | None = None) -> ArrayFile:
+    """The keys are scrambled, and their highest bits are the bucket. Buckets are in keys' order."""
+    if len(pieces) > 32:  # small ones cost more in Python than copying them does
+        pieces = [{name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]}]
+    buckets = [(piece["key"] >> 54).astype(np.int32) + BUCKETS // 2 for piece in pieces]
+    rows, starts = grouped(pieces, buckets, BUCKETS)
+    arrays = {name: _narrowed(values) for name, values in rows.items()}
+    for column in rows:
+        if names and column in names:
+            arrays[column], own = names.compact(column, rows[column])
+            arrays[_NAMES + column] = np.frombuffer(json.dumps(own).encode(), np.uint8)
+    return ArrayFile.write(folder, arrays | {_STARTS: starts.astype(np.uint32)})
+
+
+class Piece(NamedTuple):
+    file: ArrayFile
+    codes: Mapping[str, Ints]  # for each coded column, the layout's code for each of the file's
+    times: tuple[int, int] | None = None  # the start and stop, if it has rows outside them
+
+    def read(self, folder: Path, buckets: range) -> Rows:
+        arrays = self.file.read(folder)
+        starts = arrays.pop(_STARTS)
+        own = slice(starts[buckets.start], starts[buckets.stop])
+        rows = {name: a[own] for name, a in arrays.items() if not name.startswith(_NAMES)}
+        if self.times:
+            inside = (rows["time"] >= self.times[0]) & (rows["time"] < self.times[1])
+            rows = {name: values[inside] for name, values in rows.items()}
+        return rows | {name: codes.take(rows[name]) for name, codes in self.codes.items()}
+
+
+def read_names(file: ArrayFile, folder: Path) -> dict[str, list[str | None]]:
+    """What the codes of each coded column stand for."""
+    return {
+        name.removeprefix(_NAMES): json.loads(values.tobytes())
+        for name, values in file.read(folder).items()
+        if name.startswith(_NAMES)
+    }
+
+
+def _narrowed(values: Array) -> Array:
+    """Numbers take half the bytes, as counts can, unless one would lose a digit."""
+    if values.dtype != np.float64:
         return values
-
-    def _place(self, batch: Rows) -> None:
-        batch = batch | {"key": scramble(batch["key"])}
-        batch = {name: self._fit(name, values) for name, values in batch.items()}
-        while len(batch["key"]):
-            places = _places(batch["key"], self._filled, self._room)
-            for name, values in batch.items():
-                # Copied as bits, so that one compiled loop serves all types of one size.
-                bits = f"i{values.itemsize}"
-                scatter(values.view(bits), places, self._buffers[name].reshape(-1).view(bits))
-            batch = {name: values[len(places) :] for name, values in batch.items()}
-            for shard in np.flatnonzero(self._filled == self._room).tolist():
-                rows = self._held(shard).items()
-                self._written[shard].append({name: self._overflow.write(v) for name, v in rows})
-                self._filled[shard] = 0
-
-
-@kernel
-def _places(keys: Ints, filled: Ints, room: int) -> Ints:
-    """Each row's place in its shard's buffer, up to and including the row that fills one.
-
-    A scrambled key's high bits pick the shard; its low bits are left for `Numbering`.
-    """
-    places = np.empty(len(keys), np.int64)
-    for i in range(len(keys)):
-        shard = index((keys[i] >> 40 & 0xFFFFFF) * len(filled) >> 24)
-        places[i] = np.int64(shard) * room + filled[shard]
-        filled[shard] += 1
-        if filled[shard] == room:
-            return places[: i + 1]
-    return places
-
-
-@kernel
-def scatter(values: Array, places: Ints, out: Array) -> None:
-    for i in range(len(places)):
-        out[index(places[i])] = values[i]
+    for some in (values[:100], values):
+        with np.errstate(over="ignore"):
+            narrow = some.astype(np.float32)
+        if not (narrow == some).all():
+            return values
+    return narrow

@@ -13,8 +13,8 @@ from abstats.engine import answers
 from abstats.engine.answers import JobMetric, Ranking, Thresholds, UnitSample
 from abstats.engine.jobs import Job, rounds, segments_of
 from abstats.engine.novelty import pool_classes
-from abstats.engine.questions import Shards
 from abstats.engine.ranks import Histogram, Wanted, ranked
+from abstats.engine.shards import Shards
 from abstats.engine.values import Caps
 from abstats.engine.worth import worth
 from abstats.moments import OUTCOME_ONLY, Extremes, Moments

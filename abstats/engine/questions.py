@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-from abstats.engine.layout import Layout, OpenShard
+from abstats.engine.layout import OpenShard
 
 
 class Adds(Protocol):
@@ -30,18 +30,6 @@ class Sums(dict[Key, Value]):
         for key, value in other.items():
             self[key] = self[key] + value
         return self
-
-
-class Shards(Protocol):
-    """All of a reading's shards, wherever they are."""
-
-    layout: Layout
-
-    def ask(self, question: Question[P, Answer], *args: P.args, **kwargs: P.kwargs) -> Answer:
-        """The sum over all shards of question(shard, *args, **kwargs)."""
-        ...
-
-    def close(self) -> None: ...
 
 
 def add_up(answers: Iterable[Answer]) -> Answer:

@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from abstats import limits
+from abstats.cache.folder import Cache
 from abstats.config.metrics import Metric
 from abstats.engine.cluster_counts import count_clusters
 from abstats.engine.jobs import MOST_CELLS, NOVELTY_WEIGHT, Job, View, cells_a_day
-from abstats.engine.layout import Layout
-from abstats.engine.local import DAYS_PER_JOB, LocalShards, describe_reading
+from abstats.engine.loading import DAYS_PER_JOB, load_shards
 from abstats.engine.passes import Measured, measure
-from abstats.engine.questions import Shards
+from abstats.engine.shards import Shards
 from abstats.engine.unit_counts import UnitCounter, count_units
 from abstats.incremental.parts import INTERACTIONS, Part
 from abstats.incremental.plan import Plan
 from abstats.stats.bins import SAMPLE_UNITS
 from abstats.stats.cluster_counts import ClusterCounts
-from abstats.warehouse.extract import Extract
 from abstats.warehouse.reader import Warehouse
 
 
@@ -85,21 +84,13 @@ class Reading:
             yield Job(experiment, arms, np.array(overlap_days), primary, overlap=True)
 
 
-def open_shards(warehouse: Warehouse, extract: Extract, layout: Layout) -> Shards:
-    if warehouse.project.keys.dask_scheduler is None:
-        return LocalShards(warehouse, extract, layout)
-    from abstats.engine.dask_workers import DaskShards
-
-    return DaskShards(warehouse.project, extract, layout)
-
-
-def read_rows(warehouse: Warehouse, plans: Sequence[Plan]) -> Reading | None:
+def read_rows(warehouse: Warehouse, cache: Cache, plans: Sequence[Plan]) -> Reading | None:
     """None if the plans need no rows."""
     plans = [plan for plan in plans if plan.can_count_units and plan.touched]
     if not plans:
         return None
     needs = [(plan.inputs, plan.metrics_read, plan.touched[-1]) for plan in plans]
     partners = [partner for plan in plans for partner in plan.partners]
-    extract, layout = describe_reading(warehouse, needs, partners)
-    shards = open_shards(warehouse, extract, layout)
-    return Reading(shards, UnitCounter(layout, shards.ask(count_units)), count_clusters(shards))
+    shards = load_shards(warehouse, cache, needs, partners)
+    counter = UnitCounter(shards.layout, shards.ask(count_units))
+    return Reading(shards, counter, count_clusters(shards))

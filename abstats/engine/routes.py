@@ -4,16 +4,56 @@ A row is copied once for each span that holds it, so never more often than there
 Each copy has a bit for the experiments in which it counts: see `OpenShard.of`.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
 import numpy as np
 
 from abstats.arrays import Array, Ints, Rows
+from abstats.cache.files import ArrayFile
 from abstats.config.calendar import HOUR, NEVER, Grain
 from abstats.engine.clock import Clock
+from abstats.engine.events import EventFiles
 from abstats.engine.jobs import ragged
+from abstats.engine.layout import Layout
 from abstats.engine.numbering import Numbering, scramble
 from abstats.engine.ordering import counting_order, seek
+from abstats.engine.partition import BUCKETS, Piece, write_rows
+from abstats.warehouse.extract import Extract, read_spans
+from abstats.warehouse.memory import with_room
+from abstats.warehouse.reader import Warehouse
+from abstats.warehouse.workers import shares
 
 _EVERY_EXPERIMENT = 0xFF
+
+
+def routed(events: EventFiles, warehouse: Warehouse, extract: Extract) -> EventFiles:
+    """With the linked sources' rows in new files, by the buckets of their units. The cache keeps
+    rows under their own ids, so that a new link changes none of its files."""
+    spans = with_room(warehouse.connection, partial(read_spans, warehouse, extract))
+    spans |= {name: scramble(spans[name]) for name in ("key", "linked")}
+    task = partial(_route, ArrayFile.write(events.folder, spans), events.layout, events.folder)
+    workers, memory = warehouse.workers, warehouse.memory
+    listed = [(source, piece) for source in extract.linked for piece in events.pieces[source]]
+    files = chain(*workers.map(task, shares(listed, workers.threads(memory)), memory))
+    pieces: dict[str, list[Piece]] = {source: [] for source in extract.linked}
+    for (source, _), file in zip(listed, files, strict=True):
+        pieces[source].append(Piece(file, {}))
+    return replace(events, pieces=events.pieces | pieces)
+
+
+def _route(
+    spans: ArrayFile, layout: Layout, folder: Path, pieces: Sequence[tuple[str, Piece]]
+) -> list[ArrayFile]:
+    grains = {layout.grains[source] for source, _ in pieces}
+    routes = {grain: Routes(spans.read(folder), layout.clock, grain) for grain in grains}
+    found = (
+        routes[layout.grains[s]].follow(piece.read(folder, range(BUCKETS))) for s, piece in pieces
+    )
+    return [write_rows([rows], folder) for rows in found]
 
 
 class Routes:
@@ -21,8 +61,8 @@ class Routes:
 
     def __init__(self, spans: Rows, clock: Clock, grain: Grain) -> None:
         """`grain` is the source's."""
-        self._ids = Numbering(len(spans["linked"]))
-        ids = np.tile(self._ids.add(scramble(spans["linked"])).astype(np.int64), 2)
+        self._ids = Numbering()
+        ids = np.tile(self._ids.add(spans["linked"]).astype(np.int64), 2)
         ends = _cut(np.r_[spans["from"], spans["until"]], clock, grain)
         times, ranks = np.unique(ends, return_inverse=True)
         size = max(len(times), 1)
@@ -39,19 +79,17 @@ class Routes:
         """The rows, each with the key of a unit in place of a linked id."""
         linked = rows.pop("linked")
         own, others = np.flatnonzero(~linked), np.flatnonzero(linked)
-        ids = self._ids.find(scramble(rows["key"][others]))
+        ids = self._ids.find(rows["key"][others])
         bounds = self._edges[ids], self._edges[ids + 1]
         intervals = seek(self._times, *bounds, rows["time"][others] + 1)
         copied, takers = ragged(self._starts[intervals], self._starts[intervals + 1])
-        # Keeping the rows' order spares a sort by time.
         chosen = np.r_[own, others[copied]]
-        order = np.argsort(chosen, kind="stable")
 
         def merged(name: str, values: Array) -> Array:
             bits = np.full(len(own), _EVERY_EXPERIMENT, np.uint8)
-            return np.r_[rows["key"][own] if name == "key" else bits, values[takers]][order]
+            return np.r_[rows["key"][own] if name == "key" else bits, values[takers]]
 
-        found = {name: values[chosen[order]] for name, values in rows.items()}
+        found = {name: values[chosen] for name, values in rows.items()}
         return found | {name: merged(name, values) for name, values in self._takers.items()}
 
 

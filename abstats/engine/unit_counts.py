@@ -56,29 +56,20 @@ def count_units(shard: OpenShard) -> Entrants:
         index = list(layout.dimensions).index(dimension)
         coded = entries.with_columns(code=shard.entries(f"dimension{index}"))
         found.counts[dimension] = [coded.filter(pl.col("arm") >= 0).group_by(pl.all()).len()]
-    for source in layout.columns:
-        met = np.full(len(layout.experiments), NEVER_DROPPED, np.int32)
-        if source in layout.linked:  # each experiment has its own rows
-            for code, name in enumerate(layout.experiments[: layout.measured]):
-                own = slice(*shard.entries("experiment_starts")[code:][:2])
-                met[code] = _met(shard.of(name), source, own).min(initial=NEVER_DROPPED)
-        else:
-            days = _met(shard, source, slice(None))
-            np.minimum.at(met, shard.entries("experiment"), days)
-            if source == LINKS:
-                linked = entries.with_columns(since=days).filter(pl.col("arm") >= 0)
-                found.linked = [linked.group_by(pl.all()).len()]
-        found.met[source] = [met]
+    found.met |= {source: [shard.array("met", source)] for source in layout.columns}
+    if LINKS in layout.columns:
+        linked = entries.with_columns(since=_linked_since(shard)).filter(pl.col("arm") >= 0)
+        found.linked = [linked.group_by(pl.all()).len()]
     return found
 
 
-def _met(shard: OpenShard, source: str, entries: slice) -> Ints:
-    """For these entries, the day by which the unit had both entered and had a row."""
-    starts, days = shard.events(source, "starts"), shard.events(source, "day")
+def _linked_since(shard: OpenShard) -> Ints:
+    """For each entry, the day by which the unit had both entered and had a link."""
+    starts, days = shard.events(LINKS, "starts"), shard.events(LINKS, "day")
     seen = np.full(len(starts) - 1, NEVER_DROPPED, np.int32)
     active = starts[1:] > starts[:-1]
     seen[active] = days[starts[:-1][active]]
-    return np.maximum(seen[shard.entries("unit")[entries]], shard.exposed("entered")[entries])
+    return np.maximum(seen[shard.entries("unit")], shard.exposed("entered"))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from abstats.incremental.state import Stored
 Outcome = Literal["computed", "failed", "source_expired", "kept"]
 
 # How much is measured between two commits: this many days of experiments, or cells of results.
-_CHUNK_DAYS = 300
+_CHUNK_DAYS = 1_000
 _CHUNK_CELLS = 60_000
 
 

@@ -9,13 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from abstats.arrays import Floats, Ints
+from abstats.cache.folder import open_cache
 from abstats.config.calendar import to_date
 from abstats.config.metrics import Metric
 from abstats.engine.cluster_counts import count_clusters
 from abstats.engine.jobs import Job, Shuffle
-from abstats.engine.local import DAYS_PER_JOB, LocalShards, describe_reading
+from abstats.engine.loading import DAYS_PER_JOB, load_shards
 from abstats.engine.passes import Measured, measure
-from abstats.engine.questions import Shards
+from abstats.engine.shards import Shards
 from abstats.engine.unit_counts import UnitCounter, count_units
 from abstats.errors import AbstatsError
 from abstats.report.summary import counted
@@ -88,10 +89,10 @@ def _read(
     subject: Subject, metrics: Sequence[Metric], days: range, buckets: int
 ) -> Iterator[Sample]:
     experiment = subject.experiment
-    extract, layout = describe_reading(subject.warehouse, [(subject.inputs, metrics, days[-1])])
-    shards = LocalShards(subject.warehouse, replace(extract, bucket=0, buckets=buckets), layout)
-    with contextlib.closing(shards):
-        counter = UnitCounter(layout, shards.ask(count_units))
+    with open_cache(None) as cache:
+        needs = [(subject.inputs, metrics, days[-1])]
+        shards = load_shards(subject.warehouse, cache, needs, one_in=buckets)
+        counter = UnitCounter(shards.layout, shards.ask(count_units))
         counts = counter.unit_counts(experiment.name, days)
         scope = Scope(experiment.name, days, int(counts.counted[:, -1].sum()), buckets)
         slots: Ints = np.array(days)

@@ -17,7 +17,7 @@ from abstats.incremental.selection import choose
 from abstats.incremental.state import State
 from abstats.naming import as_name, by_name, some_of
 from abstats.notify import delivery
-from abstats.warehouse.extract import dimension_values
+from abstats.warehouse.attributes import crowded
 from abstats.warehouse.matches import first_matches
 from abstats.warehouse.reader import Warehouse, open_warehouse, with_registry
 from abstats.warehouse.syntax import syntax_faults
@@ -136,12 +136,11 @@ def _inspect(warehouse: Warehouse, plans: list[Plan], found: Findings) -> None:
             )
 
     yesterday = to_day(warehouse.project.calendar.yesterday())
-    try:
-        if exposed:
-            spelt = by_name(v for e in exposed for v in survey.exposures[e.name].variants)
-            dimension_values(warehouse, exposed, spelt, yesterday)
-    except AbstatsError as error:
-        found.errors.append(str(error))
+    if exposed:
+        spelt = by_name(v for e in exposed for v in survey.exposures[e.name].variants)
+        found.errors += dict.fromkeys(
+            why for _, why in crowded(warehouse, exposed, spelt, yesterday)
+        )
     for experiment in exposed:
         surveyed = survey.exposures[experiment.name]
         for key, _ in surveyed.attributes:

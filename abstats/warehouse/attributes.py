@@ -1,5 +1,6 @@
 """Surveying the traits that experiments name themselves: fingerprints, and whatever is at fault."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -10,12 +11,12 @@ from abstats.arrays import Array
 from abstats.config.experiments import Experiment
 from abstats.errors import AbstatsError
 from abstats.naming import by_name
-from abstats.warehouse.entries import attribute_queries, trait_query
+from abstats.warehouse.entries import attribute_queries, exposure_query
 from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, render
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.streams import Attribute, Exposures, Survey
 from abstats.warehouse.survey import time_step
-from abstats.warehouse.traits import trait_columns
+from abstats.warehouse.traits import TraitColumn, trait_columns
 
 
 def survey_traits(
@@ -35,7 +36,7 @@ def survey_traits(
                 survey.exposures[name] = _with(survey.exposures[name], attribute, sums)
             rows = max(survey.exposures[e.name].stream.rows.sum() for e in some)
             could_crowd = rows > limits.DIMENSION_VALUES
-            faults = dict(_crowded(warehouse, some, variants, day)) if could_crowd else {}
+            faults = dict(crowded(warehouse, some, variants, day)) if could_crowd else {}
         except AbstatsError as error:
             faults = {experiment.name: str(error) for experiment in some}
         survey.experiment_faults |= faults
@@ -79,15 +80,40 @@ def _with(exposures: Exposures, attribute: Attribute, sums: Array) -> Exposures:
     return replace(exposures, stream=stream, attributes=(*exposures.attributes, attribute))
 
 
-def _crowded(
-    warehouse: Warehouse, some: list[Experiment], variants: list[str], day: int
+def crowded(
+    warehouse: Warehouse, some: Sequence[Experiment], variants: Sequence[str], day: int
 ) -> Iterator[tuple[str, str]]:
+    """Each experiment that has a trait with too many values, and what to say of it."""
     project = warehouse.project
     traits = [trait for trait in trait_columns(warehouse, some) if not trait.is_number]
-    query = render("read/trait_counts", **trait_query(warehouse, some, variants, day, traits))
-    for name, *counts in fetch(warehouse.connection, query).iter_rows() if traits else ():
-        experiment = project.experiments[name]
-        many = {t.name for t, n in zip(traits, counts, strict=True) if n > limits.DIMENSION_VALUES}
-        for trait in (trait for trait in experiment.traits if trait.name in many):
-            place = f"{project.section(experiment, trait.key)}.{trait.key}"
-            yield name, too_many_values(place, trait.name)
+    own = [trait for trait in traits if trait.table is None]
+    # A whole table is much quicker to count than its exposed units, and mostly settles the matter.
+    suspects = [trait for trait in traits if trait.table and _could_crowd(warehouse, trait)]
+    queries = [
+        (query, {at: trait for at, trait in enumerate(suspects) if trait.table == table})
+        for table, query in attribute_queries(warehouse, some, variants, day, suspects).items()
+    ]
+    if own:
+        rows = render("read/exposure_rows", **exposure_query(warehouse, some, day, own))
+        queries.append((rows, dict(enumerate(own))))
+    for rows, counted in queries:
+        query = render("read/trait_counts", rows=rows, positions=list(counted))
+        for name, *counts in fetch(warehouse.connection, query).iter_rows():
+            experiment, pairs = (
+                project.experiments[name],
+                zip(counted.values(), counts, strict=True),
+            )
+            many = {trait.name for trait, count in pairs if count > limits.DIMENSION_VALUES}
+            for trait in (trait for trait in experiment.traits if trait.name in many):
+                shared = trait.name in project.keys.exposures.dimensions
+                section = "exposures" if shared else project.section(experiment, trait.key)
+                key = "dimensions" if shared else trait.key
+                yield name, too_many_values(f"{section}.{key}", trait.name)
+
+
+def _could_crowd(warehouse: Warehouse, trait: TraitColumn) -> bool:
+    relation = warehouse.attributes(str(trait.table)).relation
+    query = f"select count(distinct {trait.sql}) from {relation}"
+    with contextlib.suppress(*QUERY_ERRORS):  # it may fail only on units that were never exposed
+        return bool(fetch(warehouse.connection, query).item() > limits.DIMENSION_VALUES)
+    return True

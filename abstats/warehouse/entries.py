@@ -128,15 +128,3 @@ def attribute_queries(
             columns={at: trait.sql for at, trait in enumerate(traits) if trait.table == name},
         )
     return queries
-
-
-def trait_query(
-    warehouse: Warehouse,
-    experiments: Sequence[Experiment],
-    variants: Sequence[str],
-    day: int,
-    traits: Sequence[TraitColumn],
-) -> dict[str, Any]:
-    """The parameters of trait_rows.sql."""
-    attributes = attribute_queries(warehouse, experiments, variants, day, traits)
-    return exposure_query(warehouse, experiments, day, traits) | {"attributes": attributes}

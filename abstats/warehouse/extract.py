@@ -1,134 +1,181 @@
-"""Streaming exposures and events out of the warehouse as NumPy arrays, each table once."""
+"""Streaming rows out of the warehouse as NumPy arrays, in batches.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+A row that lacks an id or a variant still comes, marked in `usable`, so that rows can be counted.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from abstats import limits
 from abstats.arrays import Array, Ints, Rows
 from abstats.config.calendar import NEVER
-from abstats.config.errors import ConfigError
 from abstats.config.experiments import Experiment
-from abstats.config.metrics import Column
-from abstats.naming import by_name
-from abstats.warehouse.attributes import too_many_values
-from abstats.warehouse.entries import entries_query, exposure_query, links_query, trait_query
+from abstats.config.metrics import LINKS, Column
+from abstats.warehouse.entries import attribute_queries, entries_query, exposure_query, links_query
+from abstats.warehouse.ids import hashed
+from abstats.warehouse.names import Names
 from abstats.warehouse.queries import fetch, register, render, stream
 from abstats.warehouse.reader import Warehouse
-from abstats.warehouse.traits import trait_columns
-
-
-@dataclass(frozen=True)
-class Events:
-    columns: list[Column]
-    days: range
-    daily: bool
-    rows: int  # at most
-    linked: bool  # whether it has ids that reach units through links
+from abstats.warehouse.tables import Table
+from abstats.warehouse.traits import TraitColumn, trait_columns
 
 
 @dataclass(frozen=True)
 class Extract:
-    """What one reading takes. Codes in the rows are positions in these lists."""
+    """What one reading takes. An experiment's code is its position here."""
 
     experiments: list[Experiment]
     measured: int  # the first so many experiments; the rest are read for their overlap alone
     day: int
-    daily: bool  # whether exposures are dated rather than timed
-    variants: list[str]
-    dimensions: list[list[str]]  # each one's values; code 0 is NULL, so these start at 1
-    sources: dict[str, Events]
-    exposures: int  # rows, at most
-    shards: int  # in all buckets together
-    narrow: bool  # few units are exposed, so the warehouse drops everyone else's rows
-    bucket: int = 0  # which share of the units this reader takes, by a hash of their ids
-    buckets: int = 1
+    variants: list[str]  # as the warehouse spells them
+    columns: dict[str, list[Column]]  # by source, those that are stored
+    linked: list[str]  # the sources whose ids reach units through links
+    narrow: bool = False  # few units are exposed, so the warehouse drops everyone else's rows
+    one_in: int = 1  # for a sample of the units, by a hash of their ids
 
     @property
     def unit_type(self) -> str:
         return self.experiments[0].unit_type
 
-
-def dimension_values(
-    warehouse: Warehouse, experiments: Sequence[Experiment], variants: Sequence[str], day: int
-) -> dict[str, list[str]]:
-    """The values of each trait that is a category."""
-    traits = [trait for trait in trait_columns(warehouse, experiments) if not trait.is_number]
-    if not traits:
-        return {}
-    shared = warehouse.project.keys.exposures.dimensions
-    # The survey has held each experiment's other traits to the limit.
-    most = [limits.DIMENSION_VALUES * (1 if t.name in shared else len(experiments)) for t in traits]
-    query = trait_query(warehouse, experiments, variants, day, traits)
-    sql = render("read/dimension_values", limit=sum(most) + 2 * len(traits), **query)
-    found = {}
-    for trait, limit, values in zip(traits, most, fetch(warehouse.connection, sql), strict=True):
-        found[trait.name] = by_name(values.drop_nulls())
-        if len(found[trait.name]) > limit:
-            message = too_many_values("exposures.dimensions", trait.name)
-            raise ConfigError(message).in_file(warehouse.project.path)
-    return found
+    @property
+    def is_whole(self) -> bool:
+        return not self.narrow and self.one_in == 1
 
 
-def read_exposures(warehouse: Warehouse, extract: Extract) -> Iterator[Rows]:
-    """Call this before `read_events`: it also finds the units that a narrow reading keeps."""
+def prepare(warehouse: Warehouse, extract: Extract) -> None:
+    """Make the temporary types and tables that `read_exposures` and `read_events` use."""
     connection = warehouse.connection
-    if extract.narrow:
-        measured = exposure_query(warehouse, extract.experiments[: extract.measured], extract.day)
-        connection.execute(render("read/exposed_units", **measured))
-    names = {
-        "experiment": [experiment.name for experiment in extract.experiments],
-        "variant": extract.variants,
-    } | {f"dimension{index}": values for index, values in enumerate(extract.dimensions)}
+    names = {"experiment": [e.name for e in extract.experiments], "variant": extract.variants}
     for name, values in names.items():
         register(connection, "abstats_names", pl.DataFrame({"name": values}, {"name": pl.String}))
         connection.execute(
             f"create or replace temp type abstats_{name} as enum (from abstats_names)"
         )
-    traits = trait_columns(warehouse, extract.experiments)
-    query = trait_query(warehouse, extract.experiments, extract.variants, extract.day, traits)
-    for batch in stream(connection, render("read/exposures", units=extract, **query)):
-        usable = _keyed(batch, "time", "variant")
-        yield {series.name: series.to_numpy() for series in usable}
+    if extract.narrow:
+        _find_exposed(warehouse, extract.experiments[: extract.measured], extract.day)
+    if extract.linked and not extract.is_whole:
+        _find_spans(warehouse, extract)
 
 
-def read_events(warehouse: Warehouse, extract: Extract, source: str) -> Iterator[Rows]:
+def read_exposures(
+    warehouse: Warehouse, extract: Extract, days: Sequence[Sequence[range]], names: Names
+) -> Iterator[Rows]:
+    """At least the rows on days[experiment], with the traits that are columns of the exposures."""
+    table, calendar = warehouse.exposures, warehouse.project.calendar
+    some = [e for e, runs in zip(extract.experiments, days, strict=True) if runs]
+    traits = [trait for trait in trait_columns(warehouse, some) if trait.table is None]
+    times = _times(warehouse, table, [run for runs in days for run in runs])
+    query = exposure_query(warehouse, some, extract.day, traits)
+    query |= {"start": times[0][0], "stop": times[-1][1]}
+    starts = [runs[0].start if runs else extract.day for runs in days]
+    # Experiments that want only their new day are spared another's many.
+    since = [table.midnight(day, calendar) for day in starts] if len(set(starts)) > 1 else None
+    sql = render("read/exposures", units=extract, times=times, since=since, **query)
+    names.fix("variant", extract.variants)
+    for batch in stream(warehouse.connection, sql):
+        plain = batch.select("key", "time", "experiment", "variant", "excluded")
+        yield _arrays(plain) | _traits(batch, dict(enumerate(traits)), names)
+
+
+def read_attributes(
+    warehouse: Warehouse, extract: Extract, name: str, names: Names
+) -> Iterator[Rows]:
+    """A row for each experiment and unit that has one in this table of attributes."""
+    traits = [t for t in trait_columns(warehouse, extract.experiments) if t.table == name]
+    codes = pl.Enum([experiment.name for experiment in extract.experiments])
+    [query] = attribute_queries(
+        warehouse, extract.experiments, extract.variants, extract.day, traits
+    ).values()
+    for batch in stream(
+        warehouse.connection, render("read/units_attributes", query=query, units=extract)
+    ):
+        plain = batch.select("key", pl.col("experiment").cast(codes).to_physical())
+        yield _arrays(plain) | _traits(batch, dict(enumerate(traits)), names)
+
+
+def read_events(
+    warehouse: Warehouse, extract: Extract, source: str, days: Sequence[range]
+) -> Iterator[Rows]:
     """Each value column is named by its position. One that counts every row is left out.
 
-    In a source with linked ids, `linked` marks the rows whose key is one. Call `read_spans` first.
+    In a source with linked ids, `linked` marks the rows whose key is one.
     """
-    table, events = warehouse.source(source), extract.sources[source]
-    stored = {
-        str(position): column
-        for position, column in enumerate(events.columns)
-        if not column.is_every_row
-    }
-    linked = warehouse.linked_key(table, extract.unit_type)
+    table, is_linked = warehouse.source(source), source in extract.linked
+    stored = value_columns(extract, source)
+    unit, linked = (
+        warehouse.key(table, extract.unit_type),
+        warehouse.linked_key(table, extract.unit_type),
+    )
+    times = _times(warehouse, table, days)
     query = render(
-        "read/" + ("events" if not linked else "linked_events" if events.linked else "first_links"),
+        "read/events",
         table=table,
-        unit=warehouse.key(table, extract.unit_type),
-        columns=[*filter(None, [linked]), *map(warehouse.column, stored.values())],
-        start=table.midnight(events.days.start, warehouse.project.calendar),
-        stop=table.midnight(events.days.stop, warehouse.project.calendar),
+        unit=f"case when ({linked}) is not null then {unit} end" if source == LINKS else unit,
+        linked=is_linked,
+        columns=[*[linked][:is_linked], *map(warehouse.column, stored.values())],
+        start=times[0][0],
+        stop=times[-1][1],
+        times=times,
         units=extract,
     )
     for batch in stream(warehouse.connection, query):
-        if events.linked:
-            key = _hashed(batch["key"]).fill_null(_hashed(batch["linked"]))
-            batch = batch.with_columns(key, linked=batch["key"].is_null())
-        columns = _keyed(batch).get_columns()
-        plain, values = columns[: 2 + events.linked], columns[2 + events.linked :]
-        yield {series.name: series.to_numpy() for series in plain} | {
+        plain, values = batch.select("key", "time"), batch.get_columns()[2 + is_linked :]
+        if is_linked:
+            key = hashed(batch["key"]).fill_null(hashed(batch["linked"]))
+            plain = plain.with_columns(key, linked=batch["key"].is_null())
+        yield _arrays(plain) | {
             name: _values(series, column)
             for (name, column), series in zip(stored.items(), values, strict=True)
         }
 
 
+def count_exposed_rows(warehouse: Warehouse, extract: Extract, source: str, day: int) -> int:
+    """Those of a source's rows on one day that can count for a measured experiment."""
+    prepare(warehouse, narrow := replace(extract, narrow=True, columns={source: []}, one_in=1))
+    batches = read_events(warehouse, narrow, source, [range(day, day + 1)])
+    return sum(len(rows["key"]) for rows in batches)
+
+
+def value_columns(extract: Extract, source: str) -> dict[str, Column]:
+    numbered = enumerate(extract.columns[source])
+    return {str(position): column for position, column in numbered if not column.is_every_row}
+
+
 def read_spans(warehouse: Warehouse, extract: Extract) -> Rows:
     """Which unit takes each linked id's rows, when, and in which experiments: see spans.sql."""
+    _find_spans(warehouse, extract)
+    spans = pl.concat(
+        batch.with_columns(hashed(batch["_linked"]), hashed(batch["_key"]))
+        for batch in stream(warehouse.connection, "from abstats_spans")
+    )
+    return {series.name.removeprefix("_"): series.to_numpy() for series in spans}
+
+
+def read_ids(warehouse: Warehouse, experiment: Experiment, day: int) -> Iterator[pl.DataFrame]:
+    """Each exposed unit once: its `id` as it is matched, and the `key` that its rows carry."""
+    _find_exposed(warehouse, [experiment], day)
+    query = "select _key as id from abstats_units where _key is not null"
+    return (ids.with_columns(key=hashed(ids["id"])) for ids in stream(warehouse.connection, query))
+
+
+def read_excluded(warehouse: Warehouse, extract: Extract) -> dict[int, Ints]:
+    """The keys of `exclude_units`, for each experiment that has it."""
+    queries = {code: warehouse.excluded(e) for code, e in enumerate(extract.experiments)}
+    keys = {
+        query: hashed(fetch(warehouse.connection, query)["_key"]).to_numpy()
+        for query in filter(None, set(queries.values()))
+    }
+    return {code: keys[query] for code, query in queries.items() if query}
+
+
+def _find_exposed(warehouse: Warehouse, experiments: Sequence[Experiment], day: int) -> None:
+    query = exposure_query(warehouse, experiments, day)
+    warehouse.connection.execute(render("read/exposed_units", **query))
+
+
+def _find_spans(warehouse: Warehouse, extract: Extract) -> None:
     measured = extract.experiments[: extract.measured]
     query = render(
         "read/spans",
@@ -139,44 +186,34 @@ def read_spans(warehouse: Warehouse, extract: Extract) -> Rows:
         units=extract,
     )
     warehouse.connection.execute(query)
-    spans = pl.concat(
-        batch.with_columns(_hashed(batch["_linked"]), _hashed(batch["_key"]))
-        for batch in stream(warehouse.connection, "from abstats_spans")
-    )
-    return {series.name.removeprefix("_"): series.to_numpy() for series in spans}
 
 
-def read_ids(warehouse: Warehouse, extract: Extract) -> Iterator[pl.DataFrame]:
-    """Each exposed unit once: its `id` as it is matched, and the `key` that its rows carry."""
-    measured = exposure_query(warehouse, extract.experiments[: extract.measured], extract.day)
-    warehouse.connection.execute(render("read/exposed_units", **measured))
-    batches = stream(warehouse.connection, "select _key as id, _key as key from abstats_units")
-    return map(_keyed, batches)
+def _times(warehouse: Warehouse, table: Table, days: Sequence[range]) -> list[list[int]]:
+    """The starts and stops, on the table's clock, of as few stretches as hold just these days."""
+    merged: list[list[int]] = []
+    for start, stop in sorted((run.start, run.stop) for run in days):
+        if not merged or start > merged[-1][1]:
+            merged.append([start, stop])
+        merged[-1][1] = max(merged[-1][1], stop)
+    return [[table.midnight(day, warehouse.project.calendar) for day in run] for run in merged]
 
 
-def read_excluded(warehouse: Warehouse, extract: Extract) -> dict[int, Ints]:
-    """The keys of `exclude_units`, for each experiment that has it."""
-    queries = {code: warehouse.excluded(e) for code, e in enumerate(extract.experiments)}
-    keys = {
-        query: _keyed(fetch(warehouse.connection, query).rename({"_key": "key"}))["key"].to_numpy()
-        for query in filter(None, set(queries.values()))
+def _arrays(batch: pl.DataFrame) -> Rows:
+    """With each id as a 64-bit integer."""
+    columns = [hashed(series) for series in batch.get_columns()]
+    gaps = [series.is_not_null().to_numpy() for series in columns if series.has_nulls()]
+    rows = {s.name: (s.fill_null(0) if s.has_nulls() else s).to_numpy() for s in columns}
+    return rows | ({"usable": np.logical_and.reduce(gaps)} if gaps else {})
+
+
+def _traits(batch: pl.DataFrame, traits: Mapping[int, TraitColumn], names: Names) -> Rows:
+    columns = ((trait, batch[f"_trait{at}"]) for at, trait in traits.items())
+    return {
+        trait.array: series.fill_null(-np.inf).to_numpy()
+        if trait.is_number
+        else names.encode(trait, series)
+        for trait, series in columns
     }
-    return {code: keys[query] for code, query in queries.items() if query}
-
-
-def _keyed(batch: pl.DataFrame, *required: str) -> pl.DataFrame:
-    """The rows that have an id and the required columns, with each id as a 64-bit integer."""
-    batch = batch.with_columns(_hashed(batch["key"])) if batch["key"].dtype == pl.String else batch
-    nullable = [name for name in ("key", *required) if batch[name].has_nulls()]
-    return batch.drop_nulls(nullable) if nullable else batch
-
-
-def _hashed(ids: pl.Series) -> pl.Series:
-    if ids.dtype != pl.String:
-        return ids
-    # DuckDB's own hash will not do: it merges 14% of ids shaped like user_012_0000345.
-    hashes = ids.hash().reinterpret(signed=True)
-    return hashes.set(ids.is_null(), None) if ids.has_nulls() else hashes
 
 
 def _values(series: pl.Series, column: Column) -> Array:
@@ -187,6 +224,8 @@ def _values(series: pl.Series, column: Column) -> Array:
         values = series.to_numpy()
         if np.isfinite(values).all():
             return values
+    if series.dtype.is_integer():  # a column that is widened must keep its hashes
+        series = series.cast(pl.Int64)
     numbers = (series.hash() // 2048).cast(pl.Float64) if column.distinct else series
     values = numbers.to_numpy()
     if series.dtype.is_float():

@@ -1,5 +1,7 @@
 """SQL for a column as text, and for ids in the one form in which they are matched."""
 
+import polars as pl
+
 from abstats.ids import PLACEHOLDERS, UUID
 from abstats.naming import WHITE_SPACE
 from abstats.warehouse.queries import identifier, literal
@@ -38,6 +40,20 @@ def as_key(name: str, kind: str, integer: bool) -> str:
     tidy = f"{text} between '!' and '~' and {text}[-1] between '!' and '~'"
     trimmed = f"trim({text}, {literal(WHITE_SPACE)})"
     return f"case when {tidy} then {read(text)} else {read(trimmed)} end"
+
+
+def hashed(ids: pl.Series) -> pl.Series:
+    """Ids in text as 64-bit integers."""
+    if ids.dtype != pl.String:
+        return ids
+    # DuckDB's own hash will not do: it merges 14% of ids shaped like user_012_0000345.
+    hashes = ids.hash().reinterpret(signed=True)
+    return hashes.set(ids.is_null(), None) if ids.has_nulls() else hashes
+
+
+def id_hashing() -> list[object]:
+    """It changes if `hashed` does, as it may with Polars' version or the kind of processor."""
+    return [pl.__version__, *hashed(pl.Series(["id", "an id too long to be stored inline"]))]
 
 
 def _as_integer(text: str) -> str:

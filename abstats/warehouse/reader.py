@@ -29,13 +29,17 @@ from abstats.warehouse.setup import run_setup
 from abstats.warehouse.tables import Table
 from abstats.warehouse.union import union_of
 from abstats.warehouse.user_sql import subquery
+from abstats.warehouse.workers import Workers
 
 _JSON_KEYS = {"split", "guardrails", "metrics", "novelty_metrics", "lift_prior", "tags", "outcome"}
 _JSON_KEYS |= {"phases", "dimensions", "covariates", "switchback"}
 
 
 class Warehouse:
-    def __init__(self, project: Project, connection: Connection, memory: int) -> None:
+    def __init__(
+        self, project: Project, connection: Connection, memory: int, workers: Workers | None = None
+    ) -> None:
+        self.workers = workers or Workers()
         self.project, self.connection, self.memory = project, connection, memory
         self._tables: dict[str, Table | AbstatsError] = {}
 
@@ -145,7 +149,7 @@ def require_warehouse(project: Project) -> None:
 
 
 @contextlib.contextmanager
-def open_warehouse(project: Project) -> Iterator[Warehouse]:
+def open_warehouse(project: Project, workers: Workers | None = None) -> Iterator[Warehouse]:
     require_warehouse(project)
     with (
         connect(project.warehouse, wait=project.keys.lock_wait_seconds) as connection,
@@ -153,7 +157,7 @@ def open_warehouse(project: Project) -> Iterator[Warehouse]:
         relative_to(connection, project.path.parent),
     ):
         run_setup(connection, project)
-        yield Warehouse(project, connection, memory)
+        yield Warehouse(project, connection, memory, workers)
 
 
 def with_registry(project: Project) -> Project:

@@ -12,6 +12,10 @@ class Storage:
     # For each column that metrics read: the position of its values, and of a flag that masks them.
     places: dict[Column, tuple[int, int | None]]
 
+    def only(self, columns: Iterable[Column]) -> "Storage":
+        """The same storage, of which only these are read."""
+        return Storage(self.stored, {column: self.places[column] for column in columns})
+
 
 def arrange(columns: Iterable[Column]) -> Storage:
     by_value: dict[Column, list[Column]] = {}

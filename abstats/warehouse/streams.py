@@ -1,6 +1,7 @@
 """What the warehouse holds, summarised by day: enough to tell what changed without reading it."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
@@ -41,6 +42,7 @@ class Stream:
     first: Ints  # the earliest and the latest row's time, on the table's own clock
     last: Ints
     fingerprints: dict[str, Array]  # sums of row hashes, modulo 2**64, by what was hashed
+    columns: Sequence[Column] = ()  # of a source, those that were fingerprinted, in a fixed order
     totals: dict[Column, Floats] = field(default_factory=dict)  # of the finite values of all rows
 
     @property
@@ -54,6 +56,17 @@ class Stream:
 
     def count(self, first_day: int, stop_day: int) -> int:
         return int(self.rows[(self.days >= first_day) & (self.days < stop_day)].sum())
+
+    def within(self, days: range) -> slice:
+        """The positions of those of its days that are among these."""
+        return slice(*np.searchsorted(self.days, [days.start, days.stop]))
+
+    def digest(self, days: range) -> str:
+        """A fingerprint of all that is known of the rows on these days."""
+        own = self.within(days)
+        keys = [EXPOSURES] if self.experiment else self.fingerprints  # not the attributes
+        sums = {key: self.fingerprints[key][own].tolist() for key in keys}
+        return digest(self.origin, self.days[own].tolist(), self.rows[own].tolist(), sums)
 
     def total(self, column: Column, first_day: int, last_days: Ints) -> Floats:
         """For each of `last_days`, the column's total from `first_day` to it."""
@@ -92,3 +105,7 @@ class Survey:
     experiment_faults: dict[str, str] = field(default_factory=dict)
     column_faults: dict[Column, str] = field(default_factory=dict)
     scheme: str = ""  # fingerprints can be compared only with those made under the same one
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [*(own.stream for own in self.exposures.values()), *self.sources.values()]

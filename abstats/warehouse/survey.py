@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +22,7 @@ from abstats.warehouse.storage import arrange
 from abstats.warehouse.streams import BEFORE_ALL, EXPOSURES, Exposures, Stream, column_key, digest
 from abstats.warehouse.tables import Table, failing_key
 from abstats.warehouse.traits import trait_columns
+from abstats.warehouse.workers import shares
 
 Item = TypeVar("Item")
 
@@ -41,7 +43,6 @@ def survey_exposures(
 ) -> tuple[dict[str, Exposures], dict[str, str]]:
     """Each experiment's exposures up to `day`, or why they cannot be used."""
     table, project = warehouse.exposures, warehouse.project
-    text_ids = not warehouse.has_integer_ids(experiments[0].unit_type)
     faults = without_ids(warehouse, experiments)
     excluded: dict[str, int] = {}
     known: dict[str, int] = {}
@@ -59,20 +60,14 @@ def survey_exposures(
             faults[experiment.name] = f"experiments.{experiment.name}.exclude_units: {cause(error)}"
 
     def scan(some: list[Experiment]) -> pl.DataFrame:
-        traits = [trait for trait in trait_columns(warehouse, some) if trait.table is None]
-        hashed: dict[tuple[int, ...], list[str]] = {}
-        for experiment in some:
-            own = (traits.index(t) for t in trait_columns(warehouse, [experiment]) if t in traits)
-            hashed.setdefault(tuple(own), []).append(experiment.name)
-        query = exposure_query(warehouse, some, day, traits)
+        query = exposure_query(warehouse, some, day)
         crowded = fetch(warehouse.connection, render("read/crowded", most=limits.VARIANTS, **query))
         for name, spellings in crowded.iter_rows():
             if _are_too_many(spellings):
                 faults[name] = too_many_variants(warehouse)
-        query["names"] = [name for name in query["names"] if name not in faults] or [""]
-        step = time_step(project.calendar, day)
-        sql = render("read/survey_exposures", step=step, text_ids=text_ids, hashed=hashed, **query)
-        return fetch(warehouse.connection, sql)
+        days = range(min(experiment.first_day for experiment in some), day + 1)
+        task = partial(_scan_exposures, experiments=some, left_out=list(faults), days=days)
+        return _by_shares(warehouse, task, days)
 
     sound = [experiment for experiment in experiments if experiment.name not in faults]
     scanned, errors = _isolated(scan, sound, lambda e: (e.keys.where, e.traits))
@@ -113,6 +108,30 @@ def survey_exposures(
     return found, faults
 
 
+def _scan_exposures(
+    warehouse: Warehouse,
+    share: range,
+    experiments: list[Experiment],
+    left_out: list[str],
+    days: range,
+) -> pl.DataFrame:
+    """The first share of the days also takes the rows from before them, and those with no time."""
+    table, calendar = warehouse.exposures, warehouse.project.calendar
+    traits = [trait for trait in trait_columns(warehouse, experiments) if trait.table is None]
+    hashed: dict[tuple[int, ...], list[str]] = {}
+    for experiment in experiments:
+        own = (traits.index(t) for t in trait_columns(warehouse, [experiment]) if t in traits)
+        hashed.setdefault(tuple(own), []).append(experiment.name)
+    query = exposure_query(warehouse, experiments, share.stop - 1, traits)
+    query["names"] = [name for name in query["names"] if name not in left_out] or [""]
+    if share.start > days.start:
+        query["start"] = table.midnight(share.start, calendar)
+    text_ids = not warehouse.has_integer_ids(experiments[0].unit_type)
+    step = time_step(calendar, days.stop - 1)
+    sql = render("read/survey_exposures", step=step, text_ids=text_ids, hashed=hashed, **query)
+    return fetch(warehouse.connection, sql)
+
+
 def survey_source(
     warehouse: Warehouse, columns: Sequence[Column], unit_type: str, span: range
 ) -> tuple[Stream | None, dict[Column, str]]:
@@ -124,39 +143,17 @@ def survey_source(
             warehouse.column(column)
         except AbstatsError as error:
             faults[column] = str(error)
-    if not (sound := [column for column in columns if column not in faults]):
+    if not (sound := sorted((column for column in columns if column not in faults), key=repr)):
         return None, faults
     table = warehouse.source(name)
     ids = warehouse.ids(table, unit_type)
-    raw = [identifier(table.column(name, "unit")[0]) for name in ids.names]
-    unit = raw[0] if len(raw) == 1 else f"hash(hash({', '.join(map(hashed_twice, raw))}))"
-
     metrics = warehouse.project.metrics.values()
     added = {measure.column for metric in metrics if metric.adds_up for measure in metric.measures}
     totals = {column: f"total {at}" for at, column in enumerate(sound) if column in added}
 
     def scan(some: list[Column]) -> pl.DataFrame:
-        storage = arrange(some)
-        sums = [column for column in some if column in totals and column.value]
-        counts = [column for column in some if column in totals and not column.value]
-        query = render(
-            "read/survey_source",
-            table=table,
-            unit=unit,
-            columns=[warehouse.column(column) for column in storage.stored],
-            text_ids=len(raw) == 1 and not table.has_integer(ids.names[0]),
-            texts=[column.distinct for column in storage.stored],
-            places=[storage.places[column] for column in some],
-            sums=[storage.places[column] for column in sums],
-            counts=[storage.places[column] for column in counts],
-            start=table.midnight(span.start, calendar),
-            stop=table.midnight(span.stop, calendar),
-            step=time_step(calendar, span.stop),
-        )
-        frame = fetch(warehouse.connection, query)
-        keys = (column_key(str(ids), column) for column in some)
-        frame.columns = [*frame.columns[:3], *keys, *(totals[c] for c in sums + counts)]
-        return frame
+        task = partial(_scan_source, columns=some, unit_type=unit_type, totals=totals)
+        return _by_shares(warehouse, task, span)
 
     scanned, errors = _isolated(scan, sound, lambda column: column)
     broken = failing_key(warehouse.connection, table) if errors else None
@@ -169,9 +166,51 @@ def survey_source(
     daily: dict[str, Any] = {}
     for _, frame in scanned:
         daily |= _by_day(frame, table, calendar, frame.columns[3:])
-    keys = [column_key(str(ids), column) for some, _ in scanned for column in some]
+    sound = [column for column in sound if column not in faults]
+    keys = [column_key(str(ids), column) for column in sound]
     stream = _stream(name, None, table, calendar, span, daily, {key: key for key in keys})
-    return replace(stream, totals={c: daily[n] for c, n in totals.items() if n in daily}), faults
+    sums = {column: daily[name] for column, name in totals.items() if name in daily}
+    return replace(stream, columns=sound, totals=sums), faults
+
+
+def _scan_source(
+    warehouse: Warehouse,
+    days: range,
+    columns: list[Column],
+    unit_type: str,
+    totals: dict[Column, str],
+) -> pl.DataFrame:
+    table, calendar = warehouse.source(columns[0].source), warehouse.project.calendar
+    ids, storage = warehouse.ids(table, unit_type), arrange(columns)
+    raw = [identifier(table.column(name, "unit")[0]) for name in ids.names]
+    sums = [column for column in columns if column in totals and column.value]
+    counts = [column for column in columns if column in totals and not column.value]
+    query = render(
+        "read/survey_source",
+        table=table,
+        unit=raw[0] if len(raw) == 1 else f"hash(hash({', '.join(map(hashed_twice, raw))}))",
+        columns=[warehouse.column(column) for column in storage.stored],
+        text_ids=len(raw) == 1 and not table.has_integer(ids.names[0]),
+        texts=[column.distinct for column in storage.stored],
+        places=[storage.places[column] for column in columns],
+        sums=[storage.places[column] for column in sums],
+        counts=[storage.places[column] for column in counts],
+        start=table.midnight(days.start, calendar),
+        stop=table.midnight(days.stop, calendar),
+        step=time_step(calendar, days.stop),
+    )
+    frame = fetch(warehouse.connection, query)
+    keys = (column_key(str(ids), column) for column in columns)
+    frame.columns = [*frame.columns[:3], *keys, *(totals[c] for c in sums + counts)]
+    return frame
+
+
+def _by_shares(
+    warehouse: Warehouse, scan: Callable[[Warehouse, range], pl.DataFrame], days: range
+) -> pl.DataFrame:
+    """Each worker scans some of the days."""
+    workers = warehouse.workers
+    return pl.concat(workers.query(warehouse, scan, shares(days, workers.scans)))
 
 
 def hash_probe(warehouse: Warehouse) -> int:

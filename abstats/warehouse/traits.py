@@ -23,6 +23,11 @@ class TraitColumn(NamedTuple):
     sql: str
 
     @property
+    def array(self) -> str:
+        """Its name among extracted rows."""
+        return f"{'number' if self.is_number else 'category'}:{self.name}"
+
+    @property
     def key(self) -> str:
         """For an attribute, its name among the fingerprints of an experiment's exposures."""
         return f"attributes.{self.table}.{self.name}" + " as a number" * self.is_number

@@ -1,5 +1,5 @@
--- One row for each exposure to the named experiments before stop, or with no time.
--- Included by the queries on exposures.
+-- One row for each exposure to the named experiments before stop, or with no time; given a start,
+-- only from then on. Included by the queries on exposures.
 -- Parameters: table, unit (SQL for the id), names, logged (by name, an experiment's key), filters
 -- (each SQL condition, with the experiments that it makes eligible), traits, users (for each trait,
 -- the experiments that have it), stop, and for a union spared (each experiment and variant that is
@@ -55,4 +55,8 @@ join (values
 ) as _keys (_name, _logged) on _logged = {{ table.text(keys.experiment) }}
 {% endif %}
 where {{ experiment }} in ({{ names | map("literal") | join(", ") }})
+{% if start is defined %}
+    and {% include "read/between.sql" %}
+{% else %}
     and coalesce({{ table.time }}, 0) < {{ stop }}
+{% endif %}

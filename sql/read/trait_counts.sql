@@ -1,11 +1,8 @@
 -- One row for each experiment, with the number of values that each trait takes in it.
--- Parameters: those of trait_rows.sql.
+-- Parameters: rows (the query of exposure_rows.sql or attributes.sql), positions (of its traits).
 select _experiment
-    {% for trait in traits %}
-    , count(distinct _trait{{ loop.index0 }})
+    {% for at in positions %}
+    , count(distinct _trait{{ at }})
     {% endfor %}
-from (
-{% include "read/trait_rows.sql" %}
-
-)
+from ({{ rows }})
 group by _experiment

@@ -1,8 +1,8 @@
--- A condition on _key: the units that this reader takes.
--- Parameters: units.bucket of units.buckets, and units.narrow (only those in abstats_units).
+-- A condition on _key: the units that are read.
+-- Parameters: units.one_in (for a sample), and units.narrow (only those in abstats_units).
 true
-{% if units.buckets > 1 %}
-and hash(_key) % {{ units.buckets }} = {{ units.bucket }}
+{% if units.one_in > 1 %}
+and hash(_key) % {{ units.one_in }} = 0
 {% endif %}
 {% if units.narrow %}
 and _key in (select _key from abstats_units)

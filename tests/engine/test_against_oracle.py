@@ -47,9 +47,9 @@ def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
     if seed % 2:
         monkeypatch.setattr("abstats.engine.jobs.MOST_CELLS", 5_000)
     if dirty.rng.random() < 0.5:
-        monkeypatch.setattr("abstats.engine.local._SHARD_BYTES", dirty.people * 150)
+        monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", dirty.people * 150)
     if issubclass(kind, Linked) and seed % 2:
-        monkeypatch.setattr("abstats.engine.local._NARROW", 0)
+        monkeypatch.setattr("abstats.engine.extraction._is_narrow", lambda *_: True)
     first = None
     if dirty.rng.random() < 0.35:
         first = dirty.last = dirty.last - timedelta(dirty.rng.randrange(6))

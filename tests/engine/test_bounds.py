@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from abstats.engine.partition import scatter
+from abstats.engine.ordering import _scatter as scatter
 
 
 def test_a_kernel_that_writes_out_of_range_fails():

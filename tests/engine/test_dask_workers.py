@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from abstats.config.project import load_project
-from abstats.engine import local as shards
+from abstats.engine import loading as shards
 from abstats.incremental.request import Request
 from abstats.pipeline import Runner, execute, measure
 from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, assert_same, day
@@ -92,6 +92,6 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_dies_midway(shop, mo
 def test_many_shards_on_disk_give_the_results_of_one_in_memory(shop, monkeypatch):
     whole = shop.snapshot(TABLES)
     monkeypatch.setattr(shards, "_SHARD_BYTES", 100_000)
-    monkeypatch.setattr(shards, "_KEPT_SHARE", 1e-5)
+    monkeypatch.setattr(shards, "_HELD_SHARE", 1e-5)
     shop.backfill(5, force=True)
     assert_same(shop.snapshot(TABLES), whole)

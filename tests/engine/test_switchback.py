@@ -51,7 +51,7 @@ def periods(shop, as_of, stop):
 
 @pytest.mark.parametrize("as_of", [4, 7])
 def test_periods_and_their_errors_equal_the_reference(as_of, tmp_path, monkeypatch):
-    monkeypatch.setattr("abstats.engine.local._SHARD_BYTES", 50_000)
+    monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", 50_000)
     shop = scheduled(tmp_path, end_date=day(7))
     shop.backfill(7)
     observed = list(periods(shop, as_of, at(8)))

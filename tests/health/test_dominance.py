@@ -32,7 +32,7 @@ def test_few_or_constant_values_do_not_warn(values):
 
 
 def test_a_run_warns_while_the_unit_counts_and_is_not_capped(tmp_path, monkeypatch):
-    monkeypatch.setattr("abstats.engine.local._SHARD_BYTES", 50_000)
+    monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", 50_000)
     shop = Shop(tmp_path).populate()
     shop.expose([(777_777, "b", 1), (777_777, "a", 6)]).order([(777_777, 3.5, 1e5)])
     shop.config["metrics"] |= {

@@ -1,4 +1,4 @@
-"""After any history of loads, losses, edits and runs, results equal a rebuild from nothing.
+"""After any history of loads, losses, edits, runs and damage to the cache, results equal a rebuild.
 
 That holds once no large loss is pending and the history is whole. Meanwhile nothing that was
 published disappears, and a held experiment's stored days do not change.
@@ -17,6 +17,7 @@ from abstats.config.project import load_project
 from abstats.store import schema
 from abstats.store.changes import Changes
 from abstats.store.store import Store
+from tests.cache.damage import DAMAGE
 from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, Shop, assert_same, at, day, times
 
 UNITS = 300
@@ -193,6 +194,9 @@ class World:
         keys = self.shop.config["experiments"][self.random.choice(["one", "two"])]
         keys[key] = self.random.choice(choices[key])
 
+    def damage_the_cache(self):
+        self.random.choice(DAMAGE)(self.shop.folder / ".abstats" / "abstats-rows")
+
     def night(self):
         self.carry_out(self.shop.run, self.today, accept_deletions=self.random.random() < 0.15)
 
@@ -245,9 +249,11 @@ def test_results_equal_a_rebuild(tmp_path, seed):
     for round_number, loss in enumerate(world.random.sample([world.purge, world.half_load], 2)):
         world.late_links()
         loss()
-        for _ in range(3):
+        for step in range(3):
             for change in world.random.sample(changes, 2):
                 change()
+            if step == round_number + 1:
+                world.damage_the_cache()
             choose([world.night, world.night, world.some_backfill])()
         live.config["metrics"]["typical"]["value"] = "amount"
         accept = world.random.random() < 0.3

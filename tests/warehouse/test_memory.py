@@ -2,8 +2,9 @@
 
 import pytest
 
+from abstats.cache.folder import open_cache
 from abstats.config.project import load_project
-from abstats.engine.local import LocalShards, describe_reading
+from abstats.engine.loading import load_shards
 from abstats.engine.unit_counts import count_units
 from abstats.errors import AbstatsError
 from abstats.tools.subjects import from_experiment
@@ -29,14 +30,11 @@ def test_a_hungry_view_gets_more(shop):
 
 def test_a_reading_that_runs_out_starts_again(shop):
     """As on a Dask worker, whose connection has not grown while fingerprinting."""
-    with open_warehouse(load_project(shop.path)) as warehouse:
+    with open_warehouse(load_project(shop.path)) as warehouse, open_cache(None) as cache:
         subject = from_experiment(warehouse, "test")
         needs = [(subject.inputs, [subject.experiment.primary], subject.experiment.first_day)]
-        reading = describe_reading(subject.warehouse, needs)
         warehouse.connection.execute("set memory_limit = '128MB'")
-        shards = LocalShards(subject.warehouse, *reading)
-        assert shards.ask(count_units)
-        shards.close()
+        assert load_shards(subject.warehouse, cache, needs).ask(count_units)
 
 
 def test_running_out_names_the_limit_and_no_metric(shop):

@@ -11,13 +11,14 @@ import numpy as np
 import polars as pl
 
 from abstats import limits
+from abstats.cache.folder import open_cache
 from abstats.config.calendar import to_date
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import Metric
 from abstats.config.project import Project
 from abstats.engine.answers import JobMetric
 from abstats.engine.jobs import Job
-from abstats.engine.local import LocalShards, describe_reading
+from abstats.engine.loading import load_shards
 from abstats.engine.passes import rank
 from abstats.engine.unit_counts import UnitCounter, count_units
 from abstats.errors import AbstatsError
@@ -34,7 +35,7 @@ from abstats.warehouse.extract import read_ids
 from abstats.warehouse.memory import with_room
 from abstats.warehouse.reader import Warehouse, open_warehouse, with_registry
 
-_PART_CELLS = 4_000_000
+_CELL_BYTES = 30  # with the copies that writing it makes
 _COLUMNS_A_METRIC = 10  # about, with `multi`'s covariates
 
 
@@ -102,14 +103,14 @@ def _write_parts(
     warehouse: Warehouse, inputs: Inputs, metrics: Sequence[Metric], day: int, folder: Path
 ) -> list[Part]:
     experiment = inputs.experiment
-    extract, layout = describe_reading(warehouse, [(inputs, metrics, day)])
     width = _COLUMNS_A_METRIC * (len(metrics) + 1) + limits.CATEGORIES * bool(experiment.covariates)
-    extract = replace(extract, shards=max(extract.shards, extract.exposures * width // _PART_CELLS))
-    with contextlib.closing(LocalShards(warehouse, extract, layout)) as shards:
+    with open_cache(None) as cache:
+        needs = [(inputs, metrics, day)]
+        shards = load_shards(warehouse, cache, needs, unit_bytes=width * _CELL_BYTES)
         ids = with_room(
-            warehouse.connection, lambda: Ids.keep(read_ids(warehouse, extract), folder)
+            warehouse.connection, lambda: Ids.keep(read_ids(warehouse, experiment, day), folder)
         )
-        counter = UnitCounter(layout, shards.ask(count_units))
+        counter = UnitCounter(shards.layout, shards.ask(count_units))
         arms, categories = counter.arms(experiment.name), counter.categories(experiment)
         job = Job(experiment, arms, np.array([day]), list(metrics), categories=categories)
         capped = replace(job, metrics=[metric for metric in metrics if metric.is_capped])

@@ -28,7 +28,7 @@ if span := os.environ.get("ABSTATS_TEST_SEEDS"):
 
 @pytest.mark.parametrize(("kind", "seed"), CASES)
 def test_on_dirty_warehouses(kind, seed, tmp_path, monkeypatch):
-    monkeypatch.setattr("abstats.tools.units.reading._PART_CELLS", kind.sizes[-1] * 100)
+    monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", kind.sizes[-1] * 3000)
     dirty = kind(seed)
     shop, oracle = dirty.shop(tmp_path), Oracle(dirty.config, dirty.tables, TWINS)
     last = dirty.last - timedelta(seed % 4)
@@ -108,7 +108,7 @@ PHASES = [{"from": START, "split": {"a": 1, "b": 1}}, {"from": day(3), "split": 
     ],
 )
 def test_with_enough_units_for_every_estimate(shop, keys, suffix, monkeypatch):
-    monkeypatch.setattr("abstats.tools.units.reading._PART_CELLS", 100_000)
+    monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", 3_000_000)
     shop.populate(units=3000, days=7, lift=0.1).sql(
         """create or replace table exposures as select *, nullif(user_id % 7, 0) as size,
             variant || user_id % 20 as city, 'c' || nullif(user_id % 97 // 4, 3) as country
