@@ -90,22 +90,24 @@ class Jackknife:
             history = self.of(h)
             left, before = self._spread(self._gaps[..., y]) - gaps, self._spread(self._gaps[..., h])
             freedom = outcome.members.any(-1).sum(0) - outcome.members.any(0).sum(-1)
-            more, without = self._slopes(left, before * (freedom >= _FREEDOM_FOR_SLOPE)[:, None])
+            before *= (freedom >= _FREEDOM_FOR_SLOPE)[:, None]
+            more, without = self._slopes(left, before, outcome.members)
             lead, leads = self._centred(np.nan_to_num(history.mean), history.moves)
             shift, shifts = shift + more[:, None] * lead, shifts + without[..., None] * leads
         moves = outcome.moves - (shifts - shift)
         explained = (moves**2).sum(0) < 1e-13 * (outcome.moves**2).sum(0)
         return Moves(outcome.mean - shift, np.where(explained, 0, moves), outcome.shares), more
 
-    def _slopes(self, left: Floats, before: Floats) -> tuple[Floats, Floats]:
-        """Least squares on clusters' means within arms, weighted by their units: by slot, and
-        [cluster, slot] without each cluster."""
+    def _slopes(self, left: Floats, before: Floats, members: Bools) -> tuple[Floats, Floats]:
+        """Least squares on clusters' means in each arm, weighted by their units, and then shared:
+        by slot, and [cluster, slot] without each cluster."""
         units, everyone = self._units, self._linear.units
         products, squares = _quotient(left * before, units), _quotient(before**2, units)
         growth = _quotient(everyone, everyone - units)  # as its arm's mean moves away from it
-        top, bottom = products.sum((0, 2)), squares.sum((0, 2))
-        tops, bottoms = top - (products * growth).sum(-1), bottom - (squares * growth).sum(-1)
-        return _quotient(top, bottom), _quotient(tops, bottoms * (bottoms > 1e-9 * bottom))
+        top, bottom, clusters = products.sum(0), squares.sum(0), members.sum(0)
+        tops, bottoms = top - products * growth, bottom - squares * growth
+        bottoms = np.where(bottoms > 1e-9 * bottom, bottoms, 0)
+        return _shared(top, bottom, clusters), _shared(tops, bottoms, clusters - members)
 
     def _centred(self, means: Floats, moves: Floats) -> tuple[Floats, Floats]:
         """Each arm's distance from the mean of all units: as it is, and without each cluster."""
@@ -122,6 +124,17 @@ class Jackknife:
         out = np.zeros((self._cluster.max(initial=-1) + 1, *self._linear.units.shape))
         out[self._cluster, :, self._arm] = values
         return out
+
+
+def _shared(products: Floats, squares: Floats, clusters: Ints) -> Floats:
+    """The mean of the arms' slopes, products / squares, weighted by √(squares × clusters).
+
+    Pooling weighs them by the squares. But the arm whose skewed history is higher by chance also
+    has more spread, so where a lift steepens one slope, pooling biases the effect (Freedman).
+    Weights that ignore the spread do not (Lin), but are noisy with few clusters. These lie between.
+    """
+    scale = np.sqrt(_quotient(clusters.astype(np.float64), squares))
+    return _quotient((products * scale).sum(-1), (squares * scale).sum(-1))
 
 
 def _quotient(top: Floats, bottom: Floats) -> Floats:

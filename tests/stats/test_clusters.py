@@ -63,8 +63,11 @@ class TestAgainstDeletion:
         def adjusted(kept):
             cell = np.unique((cluster * arms + arm)[kept], return_inverse=True)[1]
             before = (np.bincount(cell, x[kept]) / np.bincount(cell))[cell]
-            design = np.c_[np.eye(arms)[arm[kept]], before - before.mean()]
-            return np.linalg.lstsq(design, y[kept])[0][:arms]
+            each, after = [arm[kept] == at for at in range(arms)], y[kept]
+            slopes = [stats.linregress(before[own], after[own]).slope for own in each]
+            weights = [before[own].std() * (own.sum() * len(set(cell[own]))) ** 0.5 for own in each]
+            left = after - np.average(slopes, weights=weights) * (before - before.mean())
+            return np.array([left[own].mean() for own in each])
 
         found = estimated(arm, cluster, Variables([y], [x]))
         assert_jackknife(found, *deleted(adjusted, cluster))

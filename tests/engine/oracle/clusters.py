@@ -58,8 +58,14 @@ def compare(metric, control, observed, cluster_of):
         before = (np.bincount(cell, x) / np.bincount(cell))[cell]
 
         def adjusted(kept):
-            centred = (before[kept] - before[kept].mean()) / before.std()
-            return np.linalg.lstsq(np.c_[np.eye(len(names))[arm[kept]], centred], y[kept])[0][:-1]
+            arms, slopes, weights = [kept & (arm == at) for at in range(len(names))], [], []
+            for at, own in enumerate(arms):
+                if before[own].std() > 1e-6 * before.std():
+                    slopes.append(np.polyfit(before[own] - before[own].mean(), y[own], 1)[0])
+                    clusters = members[np.unique(cluster[kept]), at].sum()
+                    weights.append(before[own].std() * math.sqrt(own.sum() * clusters))
+            adjusted = y - np.average(slopes, weights=weights) * (before - before[kept].mean())
+            return np.array([adjusted[own].mean() for own in arms])
 
         fill(adjusted, "adjusted_mean", "effect", "effect_se")
         for row in rows.values():
