@@ -67,9 +67,8 @@ def _measure(shards: Shards, jobs: Sequence[Job]) -> Iterator[Measured]:
                 estimates, spread = thresholds[key].quantiles[view], spreads[Ranking(key, view)]
                 moments = quantiles.as_means(moments, estimates, spread, metric.quantile)
             moments = moments.reshape(-1, *groups, len(job.days)).swapaxes(2, 3).swapaxes(1, 2)
-            if metric.quantile is not None:
-                moments = quantiles.in_full_strata(moments)
-            one.views.append(within_strata(moments, by_size))
+            usable = None if metric.quantile is None else quantiles.full_strata(moments)
+            one.views.append(within_strata(moments, by_size, usable))
         one.worth = [worth(job, sizes) for sizes in found.sizes]
         if found.steps is not None:
             units = found.views[0].units.T.reshape(-1, *groups)

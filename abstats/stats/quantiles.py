@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from abstats.arrays import Floats, Ints
+from abstats.arrays import Bools, Floats, Ints
 from abstats.moments import Moments
 from abstats.stats.clusters import Clustered
 from abstats.stats.cuped import linearise
@@ -92,11 +92,11 @@ def as_clustered_means(
     return shares.carried_to(means.reshape(-1, arms, slots).swapaxes(1, 2))
 
 
-def in_full_strata(means: Moments) -> Moments:
-    """means[..., stratum, arm], less those with too few rows to rank, if the arm has others."""
+def full_strata(means: Moments) -> Bools:
+    """Of means[..., stratum, arm], those with rows enough to rank, or all if the arm has none."""
     full = means.nonzero >= _FEWEST_BEYOND
     spoilt = (means.units > 0) & np.isnan(means.comoment[..., 0, 0])
-    return means.where(full | spoilt | ~full.any(axis=-2, keepdims=True))
+    return full | spoilt | ~full.any(axis=-2, keepdims=True)
 
 
 def _design_effect(below: Moments, share_se: Floats, share: float) -> Floats:

@@ -55,17 +55,19 @@ class Weighted(Moments):
         return Weighted(**vars(own), beside=super()._with(*arrays[4:8]), apart=arrays[8])
 
 
-def within_strata(moments: Moments, by_size: bool = False) -> Moments:
+def within_strata(moments: Moments, by_size: bool = False, usable: Bools | None = None) -> Moments:
     """Moments[..., arm] from moments[..., stratum, arm].
 
     A stratum weighs n0 n1 / (n0 + n1), which is the most precise, or `by_size` all of its units.
     A bandit needs that, because its outcomes steer the arms' shares. One that lacks control or the
-    arm weighs nothing.
+    arm weighs nothing. Units where `usable` is false are counted, and not compared.
     """
-    units, axis = moments.units, moments.units.ndim - 2
+    axis = moments.units.ndim - 2
     lead = [slice(None)] * axis
-    if units.shape[-2] == 1:
+    if moments.units.shape[-2] == 1:
         return moments[(*lead, 0)]
+    plain, moments = moments.pooled(axis), moments if usable is None else moments.where(usable)
+    units = moments.units
     control, everyone = units[..., :1], units.sum(-1, keepdims=True)
     others = np.concatenate([everyone - control, units[..., 1:]], -1)  # control faces all the rest
     shared = control * others / np.maximum(control + others, 1)
@@ -85,7 +87,7 @@ def within_strata(moments: Moments, by_size: bool = False) -> Moments:
     together = _noisier(arms, 2 * (unlike**2 / np.maximum(control, 1)).sum(-2))
     return Weighted(
         **vars(replace(together, mean=arms.mean + move).where(~lone)),
-        beside=Moments.stack([moments.pooled(axis), controls, arms], axis + 1),
+        beside=Moments.stack([plain, controls, arms], axis + 1),
         apart=treated & (moved | lone).any(-1, keepdims=True),
     )
 

@@ -131,6 +131,14 @@ def test_a_funnel_and_a_quantile_are_weighted_as_a_mean_is(tmp_path):
         assert row["reached"] == approx(mean * row["units"], abs=0.5)
 
 
+def test_a_phase_with_too_few_rows_to_rank_still_has_its_units(tmp_path):
+    shop = ramped(tmp_path, changes=(7.99,), phases=[PHASES[0], PHASES[1] | {"from": at(7.99)}])
+    shop.config["metrics"]["median"] = REVENUE | {"type": "quantile", "quantile": 0.5}
+    shop.config["defaults"]["metrics"] = ["revenue", "median"]
+    shop.backfill(7, final_only=True)
+    assert shop.arms("median")["a"]["units"] == shop.arms("revenue")["a"]["units"]
+
+
 def test_a_bandit_has_no_quantiles_and_goes_on(tmp_path):
     shop = ramped(tmp_path, (), (0.3,), start_date=START, split="adaptive")
     shop.config["metrics"]["median"] = REVENUE | {"type": "quantile", "quantile": 0.5}

@@ -47,7 +47,7 @@ def with_quantile(
         below = Moments.stack(list(map(Moments.of, each)))[:, None]
         if cluster is None:
             means = quantiles.as_means(below, estimates, spread, share).reshape(*shape)
-            moments = within_strata(quantiles.in_full_strata(means))
+            moments = within_strata(means, usable=quantiles.full_strata(means))
         else:
             totals = ClusterTotals.of(groups, units.dimensions[cluster].codes[kept], halves)
             shares = by_cluster(below.reshape(*shape), totals, binary=False)
