@@ -84,6 +84,22 @@ def test_a_corrected_cluster_restates_and_small_jobs_agree(tmp_path, monkeypatch
         assert np.trapezoid(drawn.heights[drawn.hdi], dx=drawn.step) == pytest.approx(0.95, 0.003)
 
 
+def test_lost_clusters_are_held_until_the_loss_is_accepted(tmp_path):
+    shop, rebuilt = (cities(tmp_path / name) for name in "ab")
+    shop.backfill(2)
+    stored = shop.table("results")
+    for each in (shop, rebuilt):
+        each.sql("delete from exposures where city >= 16")
+    shop.backfill(3)
+    assert shop.table("results").filter(pl.col("as_of") <= day(2)).equals(stored)
+    assert shop.arms()["b"]["status"] == "source_expired"
+    assert shop.decision()["decision"] == "invalid"
+    shop.backfill(3, accept_deletions=True)
+    rebuilt.backfill(3)
+    assert_same(shop.snapshot(), rebuilt.snapshot())
+    assert shop.arms()["b"]["clusters"] == 8
+
+
 def test_a_registry_row_clusters_by_an_attribute_beside_another_test(tmp_path):
     plain, shop = (cities(tmp_path / name) for name in "ab")
     shop.sql("create table homes as select user_id, city as home from exposures")
