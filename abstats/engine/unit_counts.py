@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from abstats import limits
-from abstats.arrays import Floats, Ints
+from abstats.arrays import Ints
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import LINKS
 from abstats.engine.entries import NEVER_DROPPED
 from abstats.engine.layout import Layout, OpenShard
 from abstats.engine.questions import Sums
 from abstats.segments import ALL, NULL_SEGMENT, OTHER_SEGMENT, segment_names
-from abstats.stats.unit_counts import Strays, UnitCounts
+from abstats.stats.unit_counts import UnitCounts
 
 _EXPOSED = {"entered": "exposed", "dropped": "crossed"}  # the same days, by exposure alone
 _STRAYS = ("experiment", "variant", "seen", "entered")
@@ -87,14 +87,14 @@ class UnitCounter:
     """Unit counts and segments, for any experiment and days of a reading."""
 
     def __init__(self, layout: Layout, entrants: Entrants) -> None:
-        self._layout = layout
+        self.layout = layout
         self._met = {source: np.min(days, axis=0) for source, days in entrants.met.items()}
         self._counts: dict[str, tuple[dict[Any, pl.DataFrame], pl.DataFrame]] = {}
         for name, frames in entrants.counts.items():
             frame = pl.concat(frames).group_by(pl.exclude("len")).agg(pl.sum("len"))
             self._counts[name] = frame.partition_by("experiment", as_dict=True), frame.clear()
-        self._strays = pl.concat(entrants.strays) if entrants.strays else None
-        self._linked = pl.concat(entrants.linked) if entrants.linked else None
+        self.strays = pl.concat(entrants.strays) if entrants.strays else None
+        self.linked = pl.concat(entrants.linked) if entrants.linked else None
         self._canonical = {name: _canonical(layout.dimensions[name]) for name in layout.counted}
         self._by_exposure = False
 
@@ -107,75 +107,16 @@ class UnitCounter:
 
     def met_by(self, experiment: str, source: str) -> int:
         """A day by which one of the experiment's units is known to have appeared in the source."""
-        met = self._met[source][self._layout.experiments.index(experiment)]
-        return int(met) + self._layout.clock.days.start
+        met = self._met[source][self.layout.experiments.index(experiment)]
+        return int(met) + self.layout.clock.days.start
 
     def unit_counts(self, experiment: str, days: range, phase: int | None = None) -> UnitCounts:
-        rows, arms = self._rows(experiment, ALL, phase), self.arms(experiment)
+        rows, arms = self.rows(experiment, ALL, phase), self.arms(experiment)
         # Arm -1, the last, holds the excluded; the last day holds whatever comes too late.
         entered, dropped = np.zeros((2, len(arms) + 1, len(days) + 1), np.int64)
         for counts, day in ((entered, rows["entered"]), (dropped, rows["dropped"])):
             np.add.at(counts, (rows["arm"], np.minimum(day - days.start, len(days))), rows["len"])
         return UnitCounts(arms, days.start, entered[:-1, :-1], dropped[:-1, :-1], entered[-1, :-1])
-
-    def strays(self, experiment: str, days: Ints) -> Strays:
-        code, first = self._layout.experiments.index(experiment), self._layout.clock.days.start
-        names = self._layout.strays[code]
-        steps = np.zeros((2, len(names), len(days) + 1), np.int64)
-        if self._strays is not None:
-            rows = self._strays.filter(experiment=code).cast(pl.Int64)
-            _, variant, seen, entered, units = rows.to_numpy().T
-            position = self._layout.stray_of[code, variant]
-            for counts, day in zip(steps, (seen, np.maximum(seen, entered)), strict=True):
-                np.add.at(counts, (position, np.searchsorted(days, day + first)), units)
-        ever, in_an_arm = steps.cumsum(axis=2)[..., :-1]
-        return Strays(names, ever.T, (ever - in_an_arm).sum(axis=0))
-
-    def linked(self, experiment: Experiment, days: Ints) -> tuple[Ints, Floats]:
-        """`_split` of the units that had a link by the day or the end, and then of the others."""
-        assert self._linked is not None
-        frame = self._linked.filter(experiment=self._layout.experiments.index(experiment.name))
-        rows = self._arrays(frame)
-        since = rows["since"] + self._layout.clock.days.start
-        since = np.where(since > experiment.end_day, rows["dropped"], since)
-        since = np.minimum(since, rows["dropped"])
-        both = {name: np.tile(values, 2) for name, values in rows.items()}
-        spells = np.r_[since, rows["entered"]], np.r_[rows["dropped"], since]
-        return self._split(experiment, both, np.repeat([0, 1], len(since)), spells, days)
-
-    def by_segment(self, experiment: Experiment, dimension: str, days: Ints) -> tuple[Ints, Floats]:
-        """`_split` of each of the dimension's segments."""
-        view = self.segmentation(experiment.name, dimension, days, limits.SEGMENTS)
-        rows = self._rows(experiment.name, dimension)
-        spells, groups = (rows["entered"], rows["dropped"]), view.classes[rows["code"]]
-        _, by_class = self._split(experiment, rows, groups, spells, days, len(view.segments))
-        expected = np.zeros(view.units.shape)
-        arms, slots = np.arange(view.units.shape[1])[:, None], np.arange(len(days))
-        np.add.at(expected, (view.segment_of[:, None], arms, slots), by_class)
-        return view.units, expected
-
-    def _split(
-        self,
-        experiment: Experiment,
-        rows: dict[str, Ints],
-        groups: Ints,
-        spells: tuple[Ints, Ints],
-        days: Ints,
-        size: int = 2,
-    ) -> tuple[Ints, Floats]:
-        """units[group, arm, slot], and as many as there would be if each stratum's units were
-        split alike in every group. `spells` has the days from and until which each row counts."""
-        strata = rows["entered"] if experiment.is_adaptive else rows.get("phase", 0 * groups)
-        units = np.zeros((size, len(self.arms(experiment.name)), len(days)), np.int64)
-        expected = np.zeros(units.shape)
-        for stratum in np.unique(strata):
-            at = np.flatnonzero(strata == stratum)
-            own = {"arm": rows["arm"][at], "len": rows["len"][at]}
-            own |= {"entered": spells[0][at], "dropped": spells[1][at]}
-            found = self._by_day(experiment.name, own, groups[at], size, days)
-            shares = found.sum(axis=0) / np.maximum(found.sum(axis=(0, 1)), 1)
-            units, expected = units + found, expected + found.sum(axis=1, keepdims=True) * shares
-        return units, expected
 
     def categories(self, experiment: Experiment) -> dict[str, list[int]]:
         """For each covariate that is a category, the codes of the values that get a slope.
@@ -183,22 +124,22 @@ class UnitCounter:
         They are the first to appear, and of one day's the largest. On an earlier day a later one is
         a column of zeros, so no day depends on a later one.
         """
-        names = [name for name in experiment.covariates if name not in self._layout.numbers]
+        names = [name for name in experiment.covariates if name not in self.layout.numbers]
         found = {}
         for name in names:
-            rows = pl.DataFrame(self.exposed._rows(experiment.name, name))
+            rows = pl.DataFrame(self.exposed.rows(experiment.name, name))
             sizes = rows.group_by("code", "entered").agg(-pl.sum("len"))
             codes = sizes.sort("entered", "len", "code")["code"].unique(maintain_order=True)
             found[name] = codes.head(limits.CATEGORIES // len(names)).to_list()
         return found
 
     def arms(self, experiment: str) -> list[str]:
-        return self._layout.arms[self._layout.experiments.index(experiment)]
+        return self.layout.arms[self.layout.experiments.index(experiment)]
 
     def segmentation(self, experiment: str, dimension: str, days: Ints, most: int) -> Segmentation:
         """The `most` largest values are chosen day by day, so no day depends on a later one."""
         names, canonical = self._canonical[dimension]
-        values, units = self._by_value(experiment, dimension, days)
+        values, units = self.by_value(experiment, dimension, days)
         sizes = units.sum(axis=1)
         rank = np.argsort(-sizes, axis=0, kind="stable").argsort(axis=0)
         alone = (rank < most) & (sizes > 0)
@@ -216,29 +157,17 @@ class UnitCounter:
             units=np.concatenate([units[kept] * alone[kept, None], rest]),
         )
 
-    def in_phase(self, experiment: str, view: Segmentation, days: Ints, phase: int) -> Ints:
-        """The view's units[segment, arm, slot] that entered in one phase of a ramp."""
-        rows = self._rows(experiment, view.dimension, phase)
-        by_class = self._by_day(
-            experiment, rows, view.classes[rows["code"]], len(view.segments), days
-        )
-        units = np.zeros_like(view.units)
-        arms, slots = np.arange(units.shape[1])[:, None], np.arange(len(days))
-        np.add.at(units, (view.segment_of[:, None], arms, slots), by_class)
-        return units
+    def blank(self, dimension: str) -> int:
+        """The position, among the dimension's names, of having no value."""
+        return int(self._canonical[dimension][1][0])
 
-    def units_by_value(self, experiment: str, dimension: str, days: Ints) -> Ints:
-        """[value, arm, slot], for all of the dimension's values. Units with none are left out."""
-        values, units = self._by_value(experiment, dimension, days)
-        return units[values != self._canonical[dimension][1][0]]
-
-    def _by_value(self, experiment: str, dimension: str, days: Ints) -> tuple[Ints, Ints]:
+    def by_value(self, experiment: str, dimension: str, days: Ints) -> tuple[Ints, Ints]:
         """The values that occur, as positions among the names, and units[value, arm, slot]."""
-        rows, (_, canonical) = self._rows(experiment, dimension), self._canonical[dimension]
+        rows, (_, canonical) = self.rows(experiment, dimension), self._canonical[dimension]
         values, position = np.unique(canonical[rows["code"]], return_inverse=True)
-        return values, self._by_day(experiment, rows, position, len(values), days)
+        return values, self.by_day(experiment, rows, position, len(values), days)
 
-    def _by_day(
+    def by_day(
         self, experiment: str, rows: dict[str, Ints], position: Ints, size: int, days: Ints
     ) -> Ints:
         """units[position, arm, slot]"""
@@ -249,16 +178,17 @@ class UnitCounter:
             )
         return steps.cumsum(axis=2)[..., :-1]
 
-    def _rows(self, experiment: str, dimension: str, phase: int | None = None) -> dict[str, Ints]:
+    def rows(self, experiment: str, dimension: str, phase: int | None = None) -> dict[str, Ints]:
+        """The columns of the experiment's `Entrants.counts`."""
         by_experiment, empty = self._counts[dimension]
-        frame = by_experiment.get((self._layout.experiments.index(experiment),), empty)
-        return self._arrays(frame if phase is None else frame.filter(phase=phase))
+        frame = by_experiment.get((self.layout.experiments.index(experiment),), empty)
+        return self.arrays(frame if phase is None else frame.filter(phase=phase))
 
-    def _arrays(self, frame: pl.DataFrame) -> dict[str, Ints]:
+    def arrays(self, frame: pl.DataFrame) -> dict[str, Ints]:
         rows = {series.name: series.to_numpy().astype(np.int64) for series in frame}
         if self._by_exposure:
             rows |= {name: rows[kept] for name, kept in _EXPOSED.items() if kept in rows}
-        first = self._layout.clock.days.start
+        first = self.layout.clock.days.start
         return rows | {name: rows[name] + first for name in ("entered", "dropped")}
 
 

@@ -13,6 +13,7 @@ from abstats.engine.reading import Reading
 from abstats.health.assignment import Assignment, PhaseCounts
 from abstats.health.attributes import attribute_balance
 from abstats.health.check import as_table
+from abstats.health.counts import by_segment, in_phase, linked, strays, units_by_value
 from abstats.health.linking import linked_share
 from abstats.health.matching import Matches
 from abstats.health.period_length import period_length
@@ -34,10 +35,10 @@ def run_checks(plan: Plan, read: Reading, matches: Matches) -> pl.DataFrame:
         )
     days = np.array(plan.touched)
     if LINKS in experiment.entry_sources or any(metric.linked for metric in plan.metrics_read):
-        linked = read.counter.exposed.linked(experiment, days)
-        checks = chain(checks, linked_share(plan.touched, assignment.counts.arms, *linked))
+        links = linked(read.counter.exposed, experiment, days)
+        checks = chain(checks, linked_share(plan.touched, assignment.counts.arms, *links))
     for name in _untimed(plan):
-        units = read.counter.by_segment(experiment, name, days)
+        units = by_segment(read.counter, experiment, name, days)
         checks = chain(checks, attribute_balance(plan.touched, name, *units))
     return as_table(experiment.name, checks)
 
@@ -55,7 +56,7 @@ def _assignment(plan: Plan, read: Reading) -> Assignment:
     def count(phase: int | None) -> tuple[UnitCounts, dict[tuple[str, str], Ints]]:
         segments: dict[tuple[str, str], Ints] = {}
         for view in views:
-            units = view.units if phase is None else counter.in_phase(name, view, days, phase)
+            units = view.units if phase is None else in_phase(counter, name, view, days, phase)
             segments |= {
                 (view.dimension, s): u.T for s, u in zip(view.segments, units, strict=True)
             }
@@ -67,7 +68,7 @@ def _assignment(plan: Plan, read: Reading) -> Assignment:
         counts = replace(counts, excluded=counts.excluded - missing)
     begun, calendar = experiment.phases_by(days[-1]), plan.inputs.project.calendar
     present = counts.present(days, experiment.declared)
-    values = {d: counter.units_by_value(name, d, days) for d in experiment.dimensions}
+    values = {d: units_by_value(counter, name, d, days) for d in experiment.dimensions}
     for units in (values[dimension] for dimension in untimed):
         # Treatment can sort units into a few values, but not into many clusters.
         units *= units.any(axis=1).sum(axis=0) > 2 * present.sum(axis=1)
@@ -78,7 +79,7 @@ def _assignment(plan: Plan, read: Reading) -> Assignment:
         experiment.phases[0].split,
         segments,
         values,
-        counter.strays(name, days),
+        strays(counter, name, days),
         [_incomplete(plan, day) for day in plan.touched],
         [
             PhaseCounts(phase, calendar.written(phase.start), *(count(at) if begun[1:] else whole))
