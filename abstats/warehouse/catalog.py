@@ -1,7 +1,6 @@
 """Looking through a warehouse, or a folder, that has no config yet."""
 
 import contextlib
-import glob
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,7 +13,7 @@ from abstats.errors import AbstatsError
 from abstats.warehouse import tables
 from abstats.warehouse.connection import attach, connect
 from abstats.warehouse.ids import as_text
-from abstats.warehouse.lake import Dataset, survey_folder
+from abstats.warehouse.lake import Dataset, by_file_name, survey_folder
 from abstats.warehouse.paths import anchored, relative_to
 from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, literal, render
 from abstats.warehouse.relations import Namer, Relation, described, tables_in
@@ -127,23 +126,22 @@ class Catalog:
             with self._noting(str(file)):
                 attach(self.connection, statement, root / file, 0)
                 self.add_tables(alias, (f"attach {literal(shown / file)} as {alias}",))
-        for dataset in lake.datasets:
+        for dataset, files in lake.datasets.items():
             with self._noting(dataset.pattern):
-                self._add(self._files(dataset, shown))
+                headers = self._headers(dataset, shown)
+                parts = by_file_name(dataset, files)
+                has_only_grown = set().union(*headers) in headers
+                if has_only_grown or len(parts) > len(headers):
+                    parts = [dataset]
+                for part in parts:
+                    own = headers if part is dataset else self._headers(part, shown)
+                    self._add(_files(part, shown, is_even=len(own) == 1))
 
-    def _files(self, dataset: Dataset, shown: PurePosixPath) -> Relation:
-        path = shown / dataset.pattern
-        is_pattern = "*" in dataset.pattern
-        files = PurePosixPath(glob.escape(str(path.parent)).replace("[*]", "*"))
-        files /= path.name if is_pattern else glob.escape(path.name)
-        scan = f"read_parquet({literal(files)}, union_by_name = true)"
+    def _headers(self, dataset: Dataset, shown: PurePosixPath) -> list[set[str]]:
+        """Each different set of columns among its files."""
         with _explained():
-            query = anchored(self.connection, render("init/headers", files=files))
-            is_uneven = len(self.connection.execute(query).fetchall()) > 1
-        # `file` would refuse a column that only the newer files have.
-        origin = {"sql": f"from {scan}"} if is_uneven else {"file": str(path)}
-        *folders, name = dataset.path
-        return Relation(name, "/".join(folders), "/".join(dataset.path), origin, scan)
+            query = anchored(self.connection, render("init/headers", files=dataset.glob(shown)))
+            return [set(names) for (names,) in self.connection.execute(query).fetchall()]
 
     def _add(self, relation: Relation) -> None:
         with self._noting(relation.label):
@@ -174,6 +172,14 @@ class Catalog:
         keys = {"sql": relation.query, "unit": any_column, "time": relation.time}
         place, valid = relation.label, TableKeys.model_validate(keys)
         return tables.open_table(self.connection, place, valid, Path(), Calendar(), ())
+
+
+def _files(dataset: Dataset, shown: PurePosixPath, is_even: bool) -> Relation:
+    scan = f"read_parquet({literal(dataset.glob(shown))}, union_by_name = true)"
+    # `file` would refuse a column that only the newer files have.
+    origin = {"file": str(shown / dataset.pattern)} if is_even else {"sql": f"from {scan}"}
+    *folders, name = dataset.path
+    return Relation(name, "/".join(folders), "/".join(dataset.path), origin, scan)
 
 
 @contextlib.contextmanager

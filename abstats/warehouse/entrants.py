@@ -38,6 +38,7 @@ class IdUse(NamedTuple):
 
 class Activity(NamedTuple):
     rows: int  # of the ids that have one after an exposure
+    first: date
     last: date
 
 
@@ -87,7 +88,10 @@ class Entrants:
         table, kind = self._catalog.table(relation), self._types.index(unit_type)
         values = {"column": column, "kind": kind, "linked": linked, "before": before}
         rows = self._catalog.rows("init/activity", table=table, stop=_stop(), **values)
-        return {name: Activity(count, to_date(last // DAY)) for name, count, last in rows}
+        return {
+            name: Activity(count, to_date(first // DAY), to_date(last // DAY))
+            for name, count, first, last in rows
+        }
 
     def groups(
         self, relations: Mapping[Relation, str], unit_type: str, columns: Sequence[str]

@@ -9,24 +9,32 @@ from typing import NamedTuple
 
 _PARQUET = (".parquet", ".pq")
 _PARTITION = re.compile(r".+=.*|[\d_-]+")  # a folder such as day=2026-03-01, or 2026
-_PART = re.compile(r"(?i)(part|data|chunk|batch|file)?([\W_]?\d.*)?|(part\W|[\da-f]{8}).*")
+_PART = re.compile(r"(?i)(part|data|chunk|batch|file)?([\W_]?\d.*)?|(part\W|(data_)?[\da-f]{8}).*")
 _NUMBERED = re.compile(r"(.+?[_-])\d[\d_-]*((?:\.\w+)+)")
+
+_WORDS = re.compile(r"([\d_-]*)(\D+?)([_-]\d[\d_-]*)?((?:\.\w+)+)")
 
 
 class Dataset(NamedTuple):
     path: tuple[str, ...]  # its folders, and then its name
     pattern: str  # from the folder
 
+    def glob(self, folder: PurePosixPath) -> PurePosixPath:
+        """For DuckDB, which would take a bracket in a name for part of the pattern."""
+        path = folder / self.pattern
+        above = PurePosixPath(glob.escape(str(path.parent)).replace("[*]", "*"))
+        return above / (path.name if {*"*?"} & {*self.pattern} else glob.escape(path.name))
+
 
 class Lake(NamedTuple):
-    datasets: list[Dataset]
+    datasets: dict[Dataset, list[str]]  # with the names of their files
     databases: list[PurePosixPath]
     refused: dict[str, str]
 
 
 def survey_folder(root: Path) -> Lake:
     datasets: dict[Dataset, list[str]] = {}
-    lake = Lake([], [], {})
+    lake = Lake({}, [], {})
     for place, folders, names in os.walk(root):
         inside = PurePosixPath(Path(place).relative_to(root).as_posix())
         if "_delta_log" in folders or any(Path(place).glob("metadata/*.metadata.json")):
@@ -38,8 +46,8 @@ def survey_folder(root: Path) -> Lake:
         lake.databases.extend(file for file in files if file.suffix in (".duckdb", ".ddb"))
         for file in files:
             if file.suffix.lower() in _PARQUET:
-                datasets.setdefault(_dataset(root.name, file), []).append(str(file))
-    lake.datasets.extend(_named(datasets))
+                datasets.setdefault(_dataset(root.name, file), []).append(file.name)
+    lake.datasets.update(_named(datasets))
     return lake
 
 
@@ -56,10 +64,25 @@ def _dataset(root: str, file: PurePosixPath) -> Dataset:
     return Dataset((*above, stem), "/".join([*above, name]))
 
 
-def _named(datasets: dict[Dataset, list[str]]) -> Iterator[Dataset]:
+def _named(datasets: dict[Dataset, list[str]]) -> Iterator[tuple[Dataset, list[str]]]:
     """GA4's intraday files repeat the daily ones. orders/orders_1.parquet is just orders."""
     paths = {dataset.path for dataset in datasets}
-    for path, pattern in datasets:
+    for (path, pattern), files in datasets.items():
         daily = (*path[:-1], path[-1].removesuffix("_intraday"))
         if daily == path or daily not in paths:
-            yield Dataset(path[:-1] if path[-2:-1] == path[-1:] else path, pattern)
+            yield Dataset(path[:-1] if path[-2:-1] == path[-1:] else path, pattern), files
+
+
+def by_file_name(dataset: Dataset, files: list[str]) -> list[Dataset]:
+    """Files that only seemed to be parts, such as 2026/orders.parquet and 01_orders.parquet."""
+    found = {}
+    for file in files:
+        if not (parts := _WORDS.fullmatch(file)):
+            return [dataset]
+        before, name, after, suffix = parts.groups("")
+        number = f"{after[0]}[0-9]*" if after else ""
+        own = re.sub(r"\d", "?", before) + glob.escape(name) + number + suffix
+        found[name] = str(PurePosixPath(dataset.pattern).with_name(own))
+    if len(found) == 1:
+        return [dataset]
+    return [Dataset((*dataset.path, name), pattern) for name, pattern in sorted(found.items())]

@@ -4,9 +4,11 @@
 create or replace temp table abstats_links as
 {% for kind, column in own.items() %}
 {{ "union all" if not loop.first }}
-select distinct
+select
     {{ kind }} as kind,
     {{ key(table, column) }} as key,
-    {{ key(table, columns | reject("eq", column) | first) }} as linked
+    {{ key(table, columns | reject("eq", column) | first) }} as linked,
+    min({{ table.time }}) as made
 from {{ table.relation }}
+group by 1, 2, 3
 {% endfor %}

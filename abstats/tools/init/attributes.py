@@ -44,12 +44,12 @@ def find_attributes(tables: Tables, ids: Ids, taken: Collection[str]) -> list[At
             plain = [c for c in free if columns.is_segment(c) and not names.has(c.name, _USELESS)]
             segments = sorted((c.name for c in plain), key=lambda n: names.rank(n, names.TRAITS))
             key = next((name for name in relation.columns if name.lower() == "id"), None)
-            reach = ids.reach(table, before=time is not None, key=key)
+            reach = ids.reach(table, before=True, key=key)
             own = [*reach.units.values(), *columns.person_ids(relation)[:1]]
             segments = [name for name in segments if name not in own][:_MOST_COLUMNS]
             groups = [c.name for c in free if columns.is_group(c) and c.name not in own]
             if not reach.units:
-                raise AbstatsError("no exposed id has a row in it" + " before entry" * bool(time))
+                raise AbstatsError("no unit has a row in it, or a link to one, by its entry")
             if not segments + groups:
                 raise AbstatsError("has no further column of a few values")
             name = names.fresh(names.bare(relation.name), found)

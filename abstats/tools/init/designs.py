@@ -146,7 +146,7 @@ def _split(arms: Sequence[str], shares: Floats) -> dict[str, float]:
 
 
 def _seen(arms: Sequence[str], units: Ints) -> str:
-    return ", ".join(f"{arm} {count:,}" for arm, count in zip(arms, units.tolist(), strict=True))
+    return ", ".join(f"{n:,} in {arm}" for arm, n in zip(arms, units.tolist(), strict=True))
 
 
 def _moment(minutes: int) -> datetime:

@@ -100,6 +100,7 @@ def describe(
         if len(experiment.variants) > 1:
             experiment.warnings.append("no variant is named like a control. Check which it is.")
     keys["control"] = experiment.control, remark
+    met = {name: activity for name, activity in met.items() if activity.first <= end}
     if usable := [metric for metric in metrics if metric.source in met]:
         newest = max(activity.last for activity in met.values())
         stale = [n for n, own in met.items() if (min(newest, last) - own.last).days > _QUIET_DAYS]
@@ -117,4 +118,4 @@ def describe(
     elif (end - start).days + _QUIET_DAYS >= limits.DAYS:
         experiment.fault = f"its exposures span over {limits.DAYS:,} days; set its real dates"
     elif not usable:
-        experiment.fault = "none of its units has a row in a source after exposure"
+        experiment.fault = "none of its units has a row in a source while it ran"

@@ -198,17 +198,38 @@ def _best(labels: list[Profile], meanings: list[str], shared: set[str]) -> Profi
     )
 
 
+def _require_columns(table: Table) -> None:
+    relation = table.relation
+    if not table.rows:
+        raise AbstatsError("has no rows")
+    if not _variant_columns(relation):
+        raise AbstatsError("has no column that is named like a variant")
+    if relation.time is None:
+        raise AbstatsError("has no column of timestamps, dates, ISO text or Unix times")
+    if not (columns.person_ids(relation) or columns.other_ids(relation, ())):
+        raise AbstatsError("has no column that is named like an id")
+
+
 def _none_found(tables: Tables, wanted: Sequence[str]) -> str:
     seen = [relation.label for relation in tables.relations]
+    if not (seen or tables.skipped):
+        return (
+            "Found no tables, and no Parquet files. For CSV and other files, write the config"
+            " yourself, with a `file` for each table."
+        )
     needs = "with an id, a variant and a time on each row"
     if wanted:
         message = (
             f"--exposures: {' and '.join(wanted)} has no columns that look like exposures, {needs}."
         )
     else:
-        found = ", ".join(seen[:15]) or "no tables, and no Parquet files"
+        found = ", ".join(seen[:15]) or "none that can be read"
         message = f"No table looks like exposures, {needs}. Found: {found}"
         message += ", ..." if len(seen) > 15 else "."
+    likely = [r for r in tables.relations if names.has(r.name, names.EXPOSURE)]
+    for relation in _named(tables, wanted) if wanted else likely:
+        with tables.trying(relation):
+            _require_columns(tables.open(tables.whole(relation)))
     return (
         message
         + "".join(f"\n{name}: {fault}" for name, fault in tables.skipped.items())

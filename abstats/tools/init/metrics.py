@@ -4,14 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from abstats.naming import some_of
 from abstats.tools.init import columns, names
 from abstats.tools.init.sources import Source, is_money
 from abstats.tools.init.tables import event_column, is_tracked
+from abstats.warehouse.catalog import Profile
 from abstats.warehouse.queries import literal
 
 _MOST_COLUMNS = 4
 _MOST_EVENTS = 6
 _PARTS_OF_A_PRICE = ["tax", "shipping", "discount", "refund", "fee", "subtotal"]
+_QUANTITIES = ["amount", "total", "value", "count", "quantity"]  # which do not say of what
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class SuggestedMetric:
     remark: str
     worth: int = 0  # the metric with the most is the primary; over 1, it is like a purchase
     column: str | None = None  # that it reads
+    warning: str = ""
 
 
 def suggest_metrics(sources: Sequence[Source]) -> list[SuggestedMetric]:
@@ -99,6 +103,9 @@ def _of_rows(source: Source) -> Iterator[SuggestedMetric]:
     if money:
         value = money.sql if columns.is_number(money) else f"try_cast({money.sql} as double)"
         revenue = _metric(source, "revenue", "mean", "sum per unit", value=value)
+        if currencies := _currencies(source, money):
+            warning = f"it adds up {some_of(currencies)} as they are. Convert them in its value."
+            revenue = replace(revenue, remark=f"CHECK THIS: {warning}", warning=warning)
         yield replace(revenue, column=money.name)
         if not source.is_exposures:
             noun = next(word for word in names.words(name) if word in names.PURCHASE)
@@ -111,7 +118,17 @@ def _of_rows(source: Source) -> Iterator[SuggestedMetric]:
                 source, f"{column.name}_p90", "quantile", "90th percentile of rows", -1, **keys
             )
         else:
-            yield _metric(source, column.name, "mean", "sum per unit", value=column.sql)
+            is_vague = names.only(column.name, _QUANTITIES)
+            title = f"{name}_{column.name}" if is_vague else column.name
+            yield _metric(source, title, "mean", "sum per unit", value=column.sql)
     for column in flags[:_MOST_COLUMNS]:
         worth = min(_worth(column.name), 3)
         yield _metric(source, column.name, "proportion", "share of units", worth, value=column.sql)
+
+
+def _currencies(source: Source, money: Profile) -> list[str]:
+    """If an amount may be in any of several, those."""
+    if names.has(money.name, ["usd", "eur"]):
+        return []
+    mixed = (c for c in source.values if names.has(c.name, ["currency"]) and c.distinct > 1)
+    return next((sorted(column.values) for column in mixed), [])

@@ -61,7 +61,7 @@ PURCHASE = [
 ]
 # A step on the way to a purchase, or a part of one.
 PARTIAL = _list("started start begin step viewed view updated info item line method")
-MONEY = _list("revenue amount total spend gmv value price usd eur cent")
+MONEY = _list("revenue amount total spend gmv mrr value price usd eur cent")
 DURATION = _list("ms latency ttfb lcp")
 HARM = _list("""error crash crashe ticket refund refunded complaint churn bounce bounced cancelled
     canceled cancellation failed failure""")
@@ -128,7 +128,8 @@ def buying(name: str) -> int:
     """How much the name is like the outcome that a business wants, from 0 to 3."""
     if has(name, HARM) or not has(name, PURCHASE):
         return 0
-    return 1 if has(name, PARTIAL) else 2 + has(name, SURE_PURCHASE)
+    is_partial = has(name, PARTIAL) and not only(name, ["subscription", "start", "started"])
+    return 1 if is_partial else 2 + has(name, SURE_PURCHASE)
 
 
 def fresh(name: str, taken: Container[str]) -> str:

@@ -53,7 +53,10 @@ def _summary(found: Proposal) -> Iterator[str]:
     yield f"Sources: {sources}, with {counted(len(found.metrics), 'metric')}."
     for label, why in found.skipped.items():
         if why.endswith("like exposures"):
-            yield f"{label} {why}, and is not used. To choose, pass --exposures."
+            yield f"{label} {why}, and is not used. To use it, pass --exposures for each table."
+    for metric in found.metrics:
+        if metric.warning:
+            yield f"{metric.name}: {metric.warning}"
     for experiment in found.experiments:
         if experiment.fault:
             yield f"{experiment.name} is commented out: {experiment.fault}."

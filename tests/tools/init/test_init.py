@@ -178,7 +178,7 @@ def test_lost_units_are_not_taken_for_the_plan(tmp_path):
             create table orders as select user_id, t from exposures where user_id % 7 = 0"""
         )
     told = write_starter(tmp_path / "w.duckdb", tmp_path / "abstats.toml")
-    assert "a 15,600, b 14,400 is near 50/50" in told[-1]
+    assert "15,600 in a, 14,400 in b is near 50/50" in told[-1]
     abstats.run(tmp_path)
     assert abstats.results(tmp_path, "latest_decisions")["decision"].to_list() == ["invalid"]
 
@@ -250,3 +250,65 @@ def test_a_log_with_its_properties_in_one_column(tmp_path, kind):
             from u where treated""",
     )
     assert means(tmp_path, "revenue") == approx({"false": 0, "true": 3})
+
+
+def test_only_what_an_experiment_can_use_is_proposed(tmp_path):
+    found = start(
+        tmp_path,
+        """create table exposures as select 'new' as experiment, n as device_id,
+            treated as variant, t from u
+        union all select 'old', n, treated, t - interval 200 day from u;
+        create table logins as select n as device_id, n as user_id, t + interval 1 hour as t from u;
+        create table users as select n as user_id, 'plan ' || n % 3 as plan from u;
+        create table subscription_started as select n as user_id, t + interval 2 hour as t,
+            9 as mrr from u where treated""",
+    )
+    assert list(found["experiments"]) == ["new"] and "attributes" not in found
+    assert means(tmp_path, "revenue") == approx({"false": 0, "true": 9})
+
+
+@pytest.mark.parametrize(("column", "is_mixed"), [("total", True), ("total_usd", False)])
+def test_revenue_in_several_currencies_is_pointed_out(tmp_path, column, is_mixed):
+    start(
+        tmp_path,
+        f"""create table exposures as select n as user_id, treated as variant, t from u;
+        create table orders as select n as user_id, t, 5 as {column},
+            if(n < 9, 'JPY', 'USD') as currency from u""",
+    )
+    text = (tmp_path / "abstats.toml").read_text()
+    assert ("CHECK THIS: it adds up JPY and USD" in text) == is_mixed
+
+
+@pytest.mark.parametrize(
+    ("path", "pattern"),
+    [
+        ("2026-03-0{day}/{table}.parquet", "*/orders.parquet"),
+        ("2026030{day}_{table}.parquet", "????????_orders.parquet"),
+        ("{table}/data_{day}bcdef01-23.parquet", "orders/*.parquet"),
+    ],
+)
+def test_which_files_make_a_table(tmp_path, path, pattern):
+    with duckdb.connect() as connection:
+        connection.execute(UNITS)
+        for table, column in [("exposures", "treated as variant"), ("orders", "5 as amount")]:
+            for day in range(1, 6):
+                file = tmp_path / path.format(table=table, day=day)
+                file.parent.mkdir(exist_ok=True)
+                rows = f"select n as user_id, t, {column} from u where day(t) = {day}"
+                connection.execute(f"copy ({rows}) to '{file}'")
+    found = init(tmp_path, tmp_path / "abstats.toml")
+    assert found["sources"]["orders"]["file"] == pattern
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("n as user_id, treated as variant, t from u where false", "no rows"),
+        ("n as user_id, treated, t from u", "named like a variant"),
+        ("n as user_id, treated as variant, strftime(t, '%d/%m/%Y') as t from u", "of timestamps"),
+        ("n, treated as variant, t from u", "named like an id"),
+    ],
+)
+def test_what_a_table_of_exposures_lacks(tmp_path, query, cause):
+    with pytest.raises(AbstatsError, match=f"exposures: has .*{cause}"):
+        start(tmp_path, f"create table exposures as select {query}")
