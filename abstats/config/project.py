@@ -142,7 +142,7 @@ class Project:
                     raise ConfigError(f"experiments.{name}.{refused[0]}: holds {UNTRUSTED_SQL}")
                 environment.refuse_misplaced({"experiments": {name: values}})
                 keys = validate(ExperimentKeys, spelt_out(values, self.groups), "experiments", name)
-                experiment = resolve_experiment(name, keys, self.keys, self.metrics)
+                experiment = resolve_experiment(name, keys, self.keys, self.metrics, self.groups)
                 experiments[name] = replace(experiment, groups=naming_groups(values, self.groups))
             except ConfigError as error:
                 rejected[name] = str(error.in_file(f"{self.path}: registry"))
@@ -167,7 +167,7 @@ def load_project(config: str | Path | None = None) -> Project:
         attribute_tables(keys)
         experiments = {
             name: replace(
-                resolve_experiment(name, own, keys, metrics),
+                resolve_experiment(name, own, keys, metrics, groups),
                 groups=naming_groups(values["experiments"][name], groups),
             )
             for name, own in keys.experiments.items()

@@ -1,6 +1,6 @@
 """Resolving an experiment from its own keys and the defaults."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import datetime, time
 
@@ -20,8 +20,13 @@ from abstats.variants import Variants
 
 
 def resolve_experiment(
-    name: str, own: ExperimentKeys, project: ProjectKeys, metrics: Mapping[str, Metric]
+    name: str,
+    own: ExperimentKeys,
+    project: ProjectKeys,
+    metrics: Mapping[str, Metric],
+    groups: Collection[str] = (),
 ) -> Experiment:
+    """`groups` are spelt out already, and serve only to correct a misspelt one."""
     inherited = project.defaults.model_fields_set - own.model_fields_set
     keys = own.model_copy(update={key: getattr(project.defaults, key) for key in inherited})
 
@@ -36,7 +41,7 @@ def resolve_experiment(
             raise fault("phases", "takes the place of split. Remove one of the two.")
         keys = keys.model_copy(update={"split": None})
     keys = with_clusters(keys, fault)
-    used = _metrics_of(keys, metrics, fault)
+    used = _metrics_of(keys, metrics, groups, fault)
 
     types = unit_types(project.exposures)
     unit_type = keys.unit_type or next(iter(types))
@@ -94,7 +99,7 @@ def resolve_experiment(
 
 
 def _metrics_of(
-    keys: ExperimentKeys, metrics: Mapping[str, Metric], fault: Fault
+    keys: ExperimentKeys, metrics: Mapping[str, Metric], groups: Collection[str], fault: Fault
 ) -> dict[str, Metric]:
     listed = {
         "primary_metric": [keys.primary_metric] if keys.primary_metric else [],
@@ -106,7 +111,8 @@ def _metrics_of(
     for key, names in listed.items():
         for metric in names:
             if metric not in metrics:
-                raise fault(key, f"no metric is named {metric!r}. {suggest(metric, metrics)}")
+                known = metrics if key == "primary_metric" else [*metrics, *groups]
+                raise fault(key, f"no metric is named {metric!r}. {suggest(metric, known)}")
             if key == "novelty_metrics" and not metrics[metric].has_daily_values:
                 raise fault(key, f"{metric!r} is a {metrics[metric].type}, with no value by day.")
             whole = metrics[metric]

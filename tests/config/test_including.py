@@ -2,6 +2,7 @@
 
 import pytest
 
+from abstats.config.errors import ConfigError
 from abstats.config.project import load_project
 from abstats.errors import AbstatsError, RunFailedError
 from abstats.tools.validate import check_offline
@@ -77,6 +78,13 @@ def test_a_group_stands_for_its_metrics_in_every_list(shop):
         assert experiment.keys.novelty_metrics == ["revenue", "a"]
     assert (len(project.experiments), len(project.metrics["f"].measures)) == (2, 3)
     assert project.keys.metrics["b"].covariates == ["revenue", "a"]
+
+
+def test_a_misspelt_group_is_corrected(shop):
+    shop.config["metric_groups"] = {"money": ["revenue"]}
+    shop.config["defaults"]["metrics"] = ["mony"]
+    with pytest.raises(ConfigError, match="Did you mean 'money'"):
+        load_project(shop.path)
 
 
 def test_an_edit_of_a_group_leaves_old_experiments_alone(shop):
