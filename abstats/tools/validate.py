@@ -22,6 +22,7 @@ from abstats.warehouse.matches import first_matches
 from abstats.warehouse.reader import Warehouse, open_warehouse, with_registry
 from abstats.warehouse.syntax import syntax_faults
 from abstats.warehouse.traits import trait_columns
+from abstats.warehouse.unmatched import empty_traits, missed_experiments
 
 
 @dataclass
@@ -51,6 +52,7 @@ def check_project(project: Project) -> Findings:
         if _bind(warehouse, found) and found.experiments + len(project.rejected):
             experiments, rejected = choose(project, request, state)
             found.errors += rejected.values()
+            found.warnings += missed_experiments(warehouse)
             history = History(project, state.lifts)
             for batch in batches(experiments, request.day):
                 _inspect(warehouse, plan_batch(warehouse, batch, request, state, history), found)
@@ -58,6 +60,7 @@ def check_project(project: Project) -> Findings:
         found.warnings.append("experiments: none is defined, so a run has nothing to do.")
     found.warnings += _restarts(project)
     found.errors = list(dict.fromkeys(found.errors))
+    found.warnings = list(dict.fromkeys(found.warnings))
     return found
 
 
@@ -137,6 +140,7 @@ def _inspect(warehouse: Warehouse, plans: list[Plan], found: Findings) -> None:
 
     yesterday = to_day(warehouse.project.calendar.yesterday())
     if exposed:
+        found.warnings += empty_traits(warehouse, exposed)
         spelt = by_name(v for e in exposed for v in survey.exposures[e.name].variants)
         found.errors += dict.fromkeys(
             why for _, why in crowded(warehouse, exposed, spelt, yesterday)

@@ -9,7 +9,7 @@ from abstats.config.errors import ConfigError
 from abstats.config.project import load_project
 from abstats.tools.validate import check_project
 from abstats.warehouse.reader import with_registry
-from tests.kit import START, Shop, day
+from tests.kit import EXPOSURES, START, Shop, day
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +114,18 @@ def test_error_that_only_the_rows_show(shop, changes, start, words):
         ({"experiments.test.split": {"a": 1, "b": 1, "c": 1}}, "no unit has been exposed to 'c'"),
         ({"sources.orders.sql": "from orders limit 0"}, "sources.orders: has no rows"),
         ({"experiments": {}}, "none is defined"),
+        (
+            {"exposures.experiment": "if(user_id % 3 = 0, 'Test', experiment)"},
+            "rows of 'Test' do not count for 'test'",
+        ),
+        (
+            {"exposures": [EXPOSURES, EXPOSURES | {"experiment": "'exp_81'"}]},
+            "exposures[2].experiment: this table logs no experiment of the config, only 'exp_81'",
+        ),
+        (
+            {"exposures.derived": {"geo": "'{}' ->> 'geo'"}, "defaults.covariates": ["geo"]},
+            "no row has a value of 'geo'",
+        ),
     ],
 )
 def test_warning(shop, changes, words):
