@@ -236,11 +236,9 @@ def export(project: Project, store: Store) -> None:
 
 def report(project: Project, store: Store) -> Path | None:
     """Draw the report and the digest, if there are any results."""
-    from abstats.report.site import write_report
+    from abstats.report.site import write_any_report
 
-    if store.read("latest_decisions").is_empty():
-        return None
-    return write_report(store, project.locate(project.keys.report), url=project.keys.report_url)
+    return write_any_report(store, project.locate(project.keys.report), url=project.keys.report_url)
 
 
 def notify(

@@ -16,11 +16,17 @@ from abstats.incremental.ledger import Ledger
 from abstats.incremental.losses import Count, Seen, Stake, Tally
 from abstats.incremental.parts import VERDICT, Part
 from abstats.incremental.request import Request
-from abstats.store.store import Store, blank_results
+from abstats.store import schema
+from abstats.store.store import Store
 from abstats.warehouse.queries import Connection, fetch, render
 from abstats.warehouse.streams import BEFORE_ALL, EXPOSURES
 
 Row = dict[str, Any]
+
+_LIFTS = (
+    *("experiment", "as_of", "metric", "lift", "lift_se", "control_mean"),
+    *("sequential_effect_se", "clusters", "sequential_df"),
+)
 
 
 class Done(NamedTuple):
@@ -79,13 +85,16 @@ class State:
 
     @classmethod
     def empty(cls) -> "State":
-        with blank_results() as connection:
-            return cls._from(connection)
+        computed, counts = (
+            schema.frame(table).cast({pl.Date: pl.Int32}) for table in ("computed", "row_counts")
+        )
+        lifts = schema.frame("results").select(_LIFTS)
+        return cls(Ledger(schema.frame("source_days")), {}, computed, counts, lifts, None)
 
     @classmethod
     def load(cls, store: Store) -> "State":
-        with store.reading() as connection:
-            return cls._from(connection)
+        with store.reading_any() as connection:
+            return cls._from(connection) if connection else cls.empty()
 
     @classmethod
     def _from(cls, connection: Connection) -> "State":
@@ -99,7 +108,7 @@ class State:
             {row["experiment"]: row for row in experiments.iter_rows(named=True)},
             computed,
             counts,
-            fetch(connection, render("store/history")),
+            fetch(connection, render("store/history", columns=_LIFTS)),
             last_run and to_day(last_run),
         )
 

@@ -28,11 +28,19 @@ def write_report(
     store: Store, folder: Path, day: date | None = None, url: str | None = None
 ) -> Path:
     """Draw each experiment as of its newest day up to `day`. People open the folder at `url`."""
+    if not write_any_report(store, folder, day, url):
+        by = f" up to {day}" if day else " yet"
+        raise AbstatsError(f"{store.path} has no results{by}. `abstats run` computes them.")
+    return folder
+
+
+def write_any_report(
+    store: Store, folder: Path, day: date | None = None, url: str | None = None
+) -> Path | None:
+    """The same, or None if there is nothing to draw."""
     with store.reading() as connection:
-        found = standings(connection, day)
-        if not found:
-            by = f" up to {day}" if day else " yet"
-            raise AbstatsError(f"{store.path} has no results{by}. `abstats run` computes them.")
+        if not (found := standings(connection, day)):
+            return None
         try:
             _write(connection, folder, found, url)
         except OSError as error:

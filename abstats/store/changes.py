@@ -36,11 +36,15 @@ class Changes:
     def copy(self) -> "Changes":
         return Changes(dict(self.tables))
 
-    def apply(self, connection: Connection) -> None:
+    def apply(self, connection: Connection, *, is_blank: bool = False) -> None:
+        """`is_blank` says that the tables have no rows to replace."""
         for table, (keys, rows) in self.tables.items():
-            register(connection, "abstats_keys", keys)
-            register(connection, "abstats_rows", rows)
-            connection.execute(render("store/replace", table=table, keys=keys.columns))
+            if keys.height and not is_blank:
+                register(connection, "abstats_keys", keys)
+                connection.execute(render("store/delete", table=table, keys=keys.columns))
+            if rows.height:
+                register(connection, "abstats_rows", rows)
+                connection.execute(f"insert into {table} by name from abstats_rows")
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

@@ -1,17 +1,18 @@
 """The `abstats` schema: its tables, comments and format version."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from abstats.errors import AbstatsError
 from abstats.warehouse.connection import catalog_of
-from abstats.warehouse.queries import Connection, render
+from abstats.warehouse.queries import Connection, identifier, render
 
 FORMAT_VERSION = 2
 FORMATS = range(1, FORMAT_VERSION + 1)
@@ -94,27 +95,41 @@ def frame(table: str, rows: pl.DataFrame | Iterable[Any] = ()) -> pl.DataFrame:
     if isinstance(rows, list):
         numbered = {name: pl.Int32() if kind == pl.Date else kind for name, kind in schema.items()}
         rows = pl.DataFrame(rows, schema=numbered, orient="row")
-    whole = pl.concat([_no_rows(table), _typed(rows, schema)], how="diagonal")
-    floats = pl.col(pl.Float64)
-    return whole.with_columns(pl.when(floats.is_finite()).then(floats))
+    # Column by column, since planning a query on so wide a frame takes longer than running it.
+    given = {column.name: _finite(column) for column in _typed(rows, schema)}
+    columns = _no_rows(table).get_columns()
+    return pl.DataFrame(
+        [given[c.name] if c.name in given else c.extend_constant(None, len(rows)) for c in columns]
+    )
 
 
-def _typed(rows: pl.DataFrame, schema: dict[str, pl.DataType]) -> pl.DataFrame:
-    own = (column for column in rows.get_columns() if column.name in schema)
-    return pl.DataFrame([column.cast(schema[column.name]) for column in own])
+def _typed(rows: pl.DataFrame, schema: dict[str, pl.DataType]) -> Iterator[pl.Series]:
+    for column in rows.get_columns():
+        if kind := schema.get(column.name):
+            yield column if column.dtype == kind else column.cast(kind)
+
+
+def _finite(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.Float64 or column.null_count() == len(column):
+        return column
+    values = column.to_numpy()  # with NaN for NULL
+    finite = np.isfinite(values)
+    if np.count_nonzero(finite) + column.null_count() == len(column):
+        return column
+    return pl.Series(column.name, np.where(finite, values, np.nan), nan_to_null=True)
 
 
 def keys(table: str, rows: pl.DataFrame) -> pl.DataFrame:
     """The distinct rows of some of the table's columns, with their types."""
-    return _typed(rows, _polars_schema(table)).unique()
+    return pl.DataFrame(list(_typed(rows, _polars_schema(table)))).unique()
 
 
 def version(connection: Connection, place: object) -> int | None:
     """The format of the database's results, if it has any. A newer one is refused."""
-    [(exists,)] = connection.execute(render("store/exists")).fetchall()
-    if not exists:
+    catalogs = connection.execute(render("store/exists")).fetchall()
+    if not catalogs:
         return None
-    query = f"select max(format_version) from {_qualified(connection)}.meta"
+    query = f"select max(format_version) from {identifier(catalogs[0][0])}.abstats.meta"
     [(found,)] = connection.execute(query).fetchall()
     if found not in FORMATS:
         raise AbstatsError(

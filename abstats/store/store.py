@@ -40,11 +40,22 @@ class Store:
     @contextlib.contextmanager
     def reading(self) -> Iterator[Connection]:
         """A connection on which the tables and views go by their bare names."""
-        with contextlib.ExitStack() as stack:
-            if self._mirror is None and (connection := self._open_or_mirror(stack)):
+        with self.reading_any() as connection:
+            if connection:
                 yield connection
                 return
-        assert self._mirror is not None
+        with blank_results() as connection:
+            yield connection
+
+    @contextlib.contextmanager
+    def reading_any(self) -> Iterator[Connection | None]:
+        """The same, or None if nothing has been stored yet."""
+        if self._mirror is None:
+            with contextlib.ExitStack() as stack:
+                connection = self._open_or_mirror(stack)
+                if self._mirror is None:
+                    yield connection
+                    return
         with connect(self._mirror.path) as connection:
             schema.enter(connection)
             yield connection
@@ -102,7 +113,7 @@ class Store:
         partial.rename(self.path)
 
     def _open_or_mirror(self, stack: contextlib.ExitStack) -> Connection | None:
-        """The results, if the file can be read as it is. Otherwise this makes the mirror."""
+        """Any results that can be read as they are. Of others, this makes the mirror."""
         wait = self._wait if self._is_warehouse else min(self._wait, _GRACE)
         try:
             stored = stack.enter_context(
@@ -119,7 +130,7 @@ class Store:
             self._mirror = Mirror.of(stored, self.path, kept)
             return None
         if found is None:
-            return stack.enter_context(blank_results())
+            return None
         schema.enter(stored)
         return stored
 
@@ -146,7 +157,7 @@ def _write(
                 changes.apply(connection)
         if found != FORMAT_VERSION:
             schema.comment(connection)
-        new.apply(connection)
+        new.apply(connection, is_blank=not (found or kept))
         connection.commit()
     except duckdb.Error as error:
         raise TransientError(

@@ -22,7 +22,7 @@ import sys, abstats, abstats.incremental.plan
 from abstats.store.changes import Changes
 abstats.incremental.plan._CHUNK_DAYS = 1
 apply = Changes.apply
-Changes.apply = lambda *arguments: (print(flush=True), apply(*arguments))
+Changes.apply = lambda *given, **named: (print(flush=True), apply(*given, **named))
 abstats.backfill(sys.argv[1], to_date="2026-03-06")
 """
 
