@@ -2,8 +2,7 @@
 
 import json
 import os
-import subprocess
-import sys
+import re
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -14,7 +13,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import abstats
-from abstats.warehouse.queries import register
+from abstats.config.project import load_project
+from abstats.store.database import connect
+from abstats.store.store import Store
+from abstats.warehouse.queries import fetch, register
+from tests.command_line import cli
 
 START = date(2026, 3, 1)
 EXPOSURES = {
@@ -64,9 +67,12 @@ def toml(value):
     return value.isoformat() if isinstance(value, date) else json.dumps(value, ensure_ascii=False)
 
 
-def cli(*arguments, **options):
-    command = [sys.executable, "-m", "abstats", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+def seeds(usual):
+    """So many from 0, or the range in ABSTATS_TEST_SEEDS, which is written as 100:400."""
+    span = os.environ.get("ABSTATS_TEST_SEEDS")
+    if span and not re.fullmatch(r"\d+:\d+", span):
+        raise pytest.UsageError(f"ABSTATS_TEST_SEEDS is {span!r}, not a range such as 100:400")
+    return range(*map(int, span.split(":"))) if span else range(usual)
 
 
 class Shop:
@@ -98,7 +104,7 @@ class Shop:
 
     def load(self, table, rows):
         """Add a frame's rows to a table, creating it if need be."""
-        with duckdb.connect(self.warehouse) as connection:
+        with connect(self.warehouse, read_only=False) as connection:
             register(connection, "new_rows", pl.DataFrame(rows))
             connection.execute(f"create table if not exists {table} as from new_rows limit 0")
             connection.execute(f"insert into {table} by name from new_rows")
@@ -154,7 +160,9 @@ class Shop:
         return self.table("latest_decisions").row(0, named=True)
 
     def snapshot(self, tables=DAY_TABLES):
-        return {name: self.table(name).drop("run_id", strict=False) for name in tables}
+        with Store(load_project(self.path)).reading() as connection:
+            found = {name: fetch(connection, f"from {name}") for name in tables}
+        return {name: rows.drop("run_id", strict=False) for name, rows in found.items()}
 
 
 def times(days):

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from tests.kit import cli, day
+from tests.command_line import process as cli
+from tests.kit import day
 from tests.processes import holding, running
 
 
@@ -57,7 +58,7 @@ def test_exit_status_says_how_much_failed(shop):
     statuses = []
     for metrics in (["revenue", "broken"], ["broken"]):
         shop.config["defaults"]["metrics"] = metrics
-        done = shop.cli("backfill", "--to", day(1), "--no-prefect")
+        done = cli("backfill", "--to", day(1), "--no-prefect", "--config", shop.path)
         statuses.append((done.returncode, "metrics.broken.value" in done.stderr))
     assert statuses == [(1, True), (2, True)]
 
