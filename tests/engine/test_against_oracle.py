@@ -4,7 +4,6 @@ ABSTATS_TEST_SEEDS=100:400 runs that range of seeds instead of the usual few.
 """
 
 import math
-import os
 from collections import Counter, defaultdict
 from datetime import timedelta
 from itertools import product
@@ -26,20 +25,18 @@ from tests.engine.dirty import (
     Scattered,
 )
 from tests.engine.oracle import Oracle
+from tests.kit import seeds
 
-SEEDS = list(range(3))
-if span := os.environ.get("ABSTATS_TEST_SEEDS"):
-    SEEDS = list(range(*map(int, span.split(":"))))
 EVERY_COVARIATE = {"history", "named", "decayed", "by entry", "entry", "last week", "root", "rows"}
 
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
     [
-        *product([Dirty], SEEDS),
-        *product([Ramped], SEEDS if span else SEEDS[:2]),
-        *product([Linked, LinkedRamps, Clustered], SEEDS if span else SEEDS[:2]),
-        *product([Scattered, LinkedClusters], SEEDS if span else SEEDS[:1]),
+        *product([Dirty], seeds(3)),
+        *product([Ramped], seeds(2)),
+        *product([Linked, LinkedRamps, Clustered], seeds(2)),
+        *product([Scattered, LinkedClusters], seeds(1)),
     ],
 )
 def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
@@ -58,7 +55,7 @@ def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
     assert_none(differences(shop, Oracle(dirty.config, dirty.tables, TWINS), dirty.last, first))
 
 
-@pytest.mark.parametrize("seed", SEEDS if span else SEEDS[:2])
+@pytest.mark.parametrize("seed", seeds(2))
 def test_multi_equals_least_squares_on_every_covariate(seed, tmp_path):
     crowd = Crowd(seed)
     shop, oracle = crowd.shop(tmp_path), Oracle(crowd.config, crowd.tables, TWINS)
@@ -72,7 +69,7 @@ def test_multi_equals_least_squares_on_every_covariate(seed, tmp_path):
         assert missing == ({"root"} if PLAIN[metric]["type"] == "ratio" else set())
 
 
-@pytest.mark.parametrize("seed", SEEDS if span else SEEDS[:1])
+@pytest.mark.parametrize("seed", seeds(1))
 def test_multi_equals_least_squares_on_traits(seed, tmp_path):
     crowd = LinkedCrowd(seed)
     shop, oracle = crowd.shop(tmp_path), Oracle(crowd.config, crowd.tables, TWINS)

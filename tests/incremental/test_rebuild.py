@@ -2,9 +2,10 @@
 
 That holds once no large loss is pending and the history is whole. Meanwhile nothing that was
 published disappears, and a held experiment's stored days do not change.
+
+ABSTATS_TEST_SEEDS=100:400 runs that range of seeds instead of the usual few.
 """
 
-import os
 import random
 import shutil
 
@@ -18,10 +19,9 @@ from abstats.store import schema
 from abstats.store.changes import Changes
 from abstats.store.store import Store
 from tests.cache.damage import DAMAGE
-from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, Shop, assert_same, at, day, times
+from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, Shop, assert_same, at, day, seeds, times
 
 UNITS = 300
-SEEDS = range(int(os.environ.get("ABSTATS_TEST_SEEDS", "3")))
 CARDS = {"card": "user_id"}  # read so, the visits are payments
 METRICS = {
     "revenue": REVENUE,
@@ -237,7 +237,7 @@ def carry_plans(live, rebuilt):
         store.publish(changes, wait=True)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(3))
 @pytest.mark.slow
 def test_results_equal_a_rebuild(tmp_path, seed):
     world = World(tmp_path / "live", seed)

@@ -3,7 +3,6 @@
 ABSTATS_TEST_SEEDS=100:400 runs that range of seeds instead of the usual one.
 """
 
-import os
 from datetime import timedelta
 from itertools import product
 
@@ -17,13 +16,12 @@ from tests.engine.oracle import Oracle
 from tests.engine.oracle.values import winsorise
 from tests.engine.test_against_oracle import assert_none
 from tests.engine.test_switchback import scheduled
-from tests.kit import REVENUE, START, day
+from tests.kit import REVENUE, START, day, seeds
 from tests.tools.units.audit import analysed, differences, write
 
 CASES = [(LinkedRamps, 1)]
-if span := os.environ.get("ABSTATS_TEST_SEEDS"):
-    seeds = range(*map(int, span.split(":")))
-    CASES = [*product([Dirty, LinkedRamps, Clustered], seeds), (LinkedCrowd, seeds[0])]
+if asked := seeds(0):
+    CASES = [*product([Dirty, LinkedRamps, Clustered], asked), (LinkedCrowd, asked[0])]
 
 
 @pytest.mark.parametrize(("kind", "seed"), CASES)
@@ -32,11 +30,11 @@ def test_on_dirty_warehouses(kind, seed, tmp_path, monkeypatch):
     dirty = kind(seed)
     shop, oracle = dirty.shop(tmp_path), Oracle(dirty.config, dirty.tables, TWINS)
     last = dirty.last - timedelta(seed % 4)
-    names = list(dirty.config["experiments"])[: None if span else 1]
+    names = list(dirty.config["experiments"])[: None if asked else 1]
     abstats.backfill(shop.path, to_date=last, experiments=names, final_only=True)
     for name in names:
         days = oracle.population.days(name, last)
-        if span and not (days and oracle.population.units(name, days[-1])):
+        if asked and not (days and oracle.population.units(name, days[-1])):
             continue
         file = tmp_path / ("units.csv" if seed % 2 else "units.parquet")
         result = write(shop, name, file)
