@@ -38,6 +38,7 @@ install-test: | $(UV)
 	$(UV) venv --quiet --python '$(PEER_PYTHON)' $@
 	$(UV) pip install --quiet --python $@/bin/python tea-tasting duckdb polars pyarrow
 
-# For example: make bench CASES=wide
+# For example: make bench CASES=all
 bench: setup .bench/peer
+	$(BIN)/python -m compileall -q abstats flows
 	$(BIN)/python benchmarks/speed.py .bench $(CASES) --peer-python .bench/peer/bin/python

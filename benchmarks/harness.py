@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -14,13 +16,18 @@ import duckdb
 
 HERE = Path(__file__).parent
 LAST_DAY = "2026-03-11"
+DAY_BEFORE = "2026-03-10"
 ONE_DAY = ("backfill", "--from", LAST_DAY, "--to", LAST_DAY)
+TABLES = {"visits": "started_at", "orders": "ordered_at", "exposures": "exposed_at"}
+PAGE = HERE.parent / "docs" / "performance.md"
+SLOW_SECONDS = 80  # a peer that takes longer than this is timed once
 
 
 @dataclass(frozen=True)
 class Timing:
     seconds: float
     gigabytes: float  # peak resident memory
+    cpu_seconds: float
 
 
 def timed(*command: object, env: dict[str, str] | None = None) -> Timing:
@@ -33,12 +40,19 @@ def timed(*command: object, env: dict[str, str] | None = None) -> Timing:
     if status:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.decode()}")
     scale = 1e9 if sys.platform == "darwin" else 1e9 / 1024
-    return Timing(time.perf_counter() - began, usage.ru_maxrss / scale)
+    seconds = time.perf_counter() - began
+    return Timing(seconds, usage.ru_maxrss / scale, usage.ru_utime + usage.ru_stime)
 
 
 def median(timings: list[Timing]) -> Timing:
-    seconds = sorted(timing.seconds for timing in timings)[len(timings) // 2]
-    return Timing(seconds, max(timing.gigabytes for timing in timings))
+    middle = sorted(timings, key=lambda timing: timing.seconds)[len(timings) // 2]
+    return replace(middle, gigabytes=max(timing.gigabytes for timing in timings))
+
+
+def copied(**queries: str) -> str:
+    """SQL that copies the reference tables, but for those that are given a query."""
+    queries = {table: f"from old.{table}" for table in TABLES} | queries
+    return "".join(f"create table {table} as {query};" for table, query in queries.items())
 
 
 def toml(value: object) -> str:
@@ -90,19 +104,35 @@ class Workload:
     def abstats(
         self, *arguments: object, fresh: bool = True, env: dict[str, str] | None = None
     ) -> Timing:
-        """Results go to a file of their own, so that starting from nothing is deleting it."""
+        """With `env`, under Prefect. `fresh` starts with neither results nor cache."""
         self.configure(results=self.results.name)
         if fresh:
-            self.results.unlink(missing_ok=True)
+            self.clear()
         mode = [] if env else ["--no-prefect"]
         command = [sys.executable, "-m", "abstats", *arguments, *mode, "--config", self.folder]
         return timed(*command, env=env)
+
+    def clear(self) -> None:
+        self.results.unlink(missing_ok=True)
+        shutil.rmtree(self.folder / ".abstats", ignore_errors=True)
+
+    def nights(self) -> Callable[..., Timing]:
+        """Runs up to the last day but one. Each call of the result times the night after that."""
+        self.abstats("run", "--date", DAY_BEFORE)
+        history = shutil.copy(self.results, self.folder / "history.duckdb")
+
+        def night(env: dict[str, str] | None = None) -> Timing:
+            shutil.copy(history, self.results)
+            self.abstats("run", "--date", DAY_BEFORE, fresh=False)  # drops the last day's rows
+            return self.abstats("run", "--date", LAST_DAY, fresh=False, env=env)
+
+        return night
 
     def peer(self, *options: object) -> Timing:
         out = self.folder / "peer.parquet"
         return timed(self.peer_python, HERE / "peer.py", self.folder, out, *options)
 
-    def check_agreement(self) -> None:
+    def check_agreement(self, peers: "Workload | None" = None) -> None:
         """Two-arm means agree to rounding. The peer fits theta by pair, so the rest only nearly."""
         with duckdb.connect(self.results, read_only=True) as connection:
             rows = connection.sql(
@@ -117,7 +147,7 @@ class Workload:
                     )
                 from (
                     select *, 1 + count(distinct variant) over (partition by experiment) as arms
-                    from '{self.folder / "peer.parquet"}'
+                    from '{(peers or self).folder / "peer.parquet"}'
                 ) as p
                 left join (from abstats.results where dimension = 'all') as r
                     using (experiment, as_of, metric, variant)
@@ -129,6 +159,55 @@ class Workload:
                 sys.exit(f"{self.folder}: {missing} rows missing; gap {worst:.2g} of an interval")
 
 
+class Bench:
+    """The folder of workloads, and how often to time each."""
+
+    def __init__(self, folder: Path, peer_python: str, repeats: int) -> None:
+        self.folder, self.peer_python, self.repeats = folder, peer_python, repeats
+        self.base = self.generated("reference")
+        self.generated("warm", "--users", 2000).abstats("backfill")  # compiles the kernels
+
+    def generated(self, name: str, *options: object) -> Workload:
+        return Workload(self.folder / name, self.peer_python).generate(*options)
+
+    def time(self, workload: Workload, *arguments: object, **options: object) -> Timing:
+        return median([workload.abstats(*arguments, **options) for _ in range(self.repeats)])
+
+    def against_peer(self, work: str, workload: Workload, ours: tuple, *theirs: str) -> None:
+        """The sides take turns, so that a machine whose speed drifts slows both alike."""
+        timings, peers = [], []
+        for _ in range(self.repeats):
+            timings.append(workload.abstats(*ours))
+            if not peers or peers[0].seconds < SLOW_SECONDS:
+                peers.append(workload.peer(*theirs))
+        workload.check_agreement()
+        report(work, median(timings), median(peers))
+
+    def tidy(self) -> None:
+        for cache in self.folder.glob("*/.abstats"):
+            shutil.rmtree(cache)
+
+
+def seconds(timing: Timing) -> str:
+    return f"{timing.seconds:.1f} s"
+
+
+def gigabytes(timing: Timing) -> str:
+    return f"{timing.gigabytes:.2f} GB"
+
+
+def ratio(slower: Timing, faster: Timing) -> str:
+    return f"{slower.seconds / faster.seconds:.1f}x"
+
+
 def report(work: str, ours: Timing, peer: Timing | None = None) -> None:
-    against = f"{peer.seconds:.1f} s | {peer.seconds / ours.seconds:.1f}x" if peer else "| "
-    print(f"| {work} | {ours.seconds:.1f} s | {ours.gigabytes:.2f} GB | {against} |", flush=True)
+    against = (seconds(peer), ratio(peer, ours)) if peer else ("", "")
+    record(work, seconds(ours), gigabytes(ours), *against)
+
+
+def record(work: str, *cells: str) -> None:
+    """Print a table's row, and put it in place of the manual's row for the same work."""
+    row = f"| {' | '.join([work, *cells])} |"
+    print(row, flush=True)
+    lines = PAGE.read_text().splitlines()
+    PAGE.write_text("".join(f"{row if x.startswith(f'| {work} |') else x}\n" for x in lines))
