@@ -64,9 +64,9 @@ def switchbacks(bench: Bench) -> None:
             if(hash(experiment, place, exposed_at) % 2 = 0, 'control', 'b') as variant
         from (
             select experiment,
-                unnest(range(min(exposed_at)::date, date '2026-03-12', interval 1 hour)) as exposed_at
+                unnest(range(min(exposed_at)::date, date '2026-03-12', interval 1 hour))
             from old.exposures group by experiment
-        ), range(200) as t(place)
+        ) as s(experiment, exposed_at), range(200) as t(place)
         order by exposed_at"""
     workload = bench.base.derive("switchbacks", copied(exposures=schedule, **places))
     _every_experiment(workload, switchback={"washout_minutes": 10})

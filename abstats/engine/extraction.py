@@ -11,6 +11,7 @@ from abstats.cache.blocks import Block, cover
 from abstats.cache.files import ArrayFile
 from abstats.cache.folder import Cache
 from abstats.config.metrics import LINKS
+from abstats.engine.repeats import edges_of
 from abstats.engine.scans import Run, extract_runs
 from abstats.warehouse.extract import Extract, count_exposed_rows, value_columns
 from abstats.warehouse.memory import with_room
@@ -32,6 +33,7 @@ class Feed(NamedTuple):
     days: range
     columns: list[str]
     form: str  # see Block
+    edges: list[int] | None = None  # see Destination
 
     def held(self, cache: Cache) -> list[Block]:
         own = cache.blocks(self.stream)
@@ -43,9 +45,10 @@ def exposure_feeds(warehouse: Warehouse, survey: Survey, extract: Extract) -> It
         traits = [t for t in trait_columns(warehouse, [experiment]) if t.table is None]
         columns = ["key", "time", "variant", *(trait.array for trait in traits)]
         columns += ["excluded"] if experiment.keys.where else []
-        form = digest(columns, warehouse.key(warehouse.exposures, extract.unit_type))
+        edges = edges_of(experiment, warehouse)
+        form = digest(columns, edges, warehouse.key(warehouse.exposures, extract.unit_type))
         stream = survey.exposures[experiment.name].stream
-        yield Feed(stream, range(BEFORE_ALL, extract.day + 1), columns, form)
+        yield Feed(stream, range(BEFORE_ALL, extract.day + 1), columns, form, edges)
 
 
 def source_feeds(
@@ -69,7 +72,7 @@ def find_blocks(
     for at, feed in enumerate(feeds):
         used, missing = cover(feed.stream, feed.days, feed.held(cache))
         found.append(used)
-        runs += [(at, Run(feed.stream, days, feed.columns)) for days in missing]
+        runs += [(at, Run(feed.stream, days, feed.columns, feed.edges)) for days in missing]
     exposures = sum(int(feed.stream.rows.sum()) for feed in feeds[: extract.measured])
     others = [run for at, run in runs if at >= extract.measured and run.stream.source != LINKS]
     extract = replace(extract, narrow=_is_narrow(warehouse, extract, exposures, others))
@@ -92,7 +95,7 @@ def _is_narrow(warehouse: Warehouse, extract: Extract, exposures: int, runs: lis
         return False
     if not (events := [run for run in runs if run.stream.source != EXPOSURES]):
         return True
-    stream, days, _ = max(events, key=lambda run: run.rows)
+    stream, days, *_ = max(events, key=lambda run: run.rows)
     day = int(max(stream.days[stream.within(days)], key=lambda day: stream.count(day, day + 1)))
     count = partial(count_exposed_rows, warehouse, extract, stream.source, day)
     return with_room(warehouse.connection, count) < _NARROW_SHARE * stream.count(day, day + 1)

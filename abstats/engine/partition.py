@@ -14,6 +14,7 @@ from abstats.cache.blocks import BLOCK_ROWS
 from abstats.cache.files import ArrayFile
 from abstats.engine.numbering import scramble
 from abstats.engine.ordering import counting_order, grouped
+from abstats.engine.repeats import without_repeats
 from abstats.warehouse.names import Names
 from abstats.warehouse.workers import local_threads, threads
 
@@ -25,6 +26,7 @@ _HELD_SHARE, _FILE_SHARE = 1 / 4, 1 / 16  # of the memory limit
 class Destination(NamedTuple):
     columns: Sequence[str]
     rows: int | None  # once so many have come, they are written without waiting for the end
+    edges: list[int] | None = None  # for exposures whose repeats are left out: see `edges_of`
 
 
 class Written(NamedTuple):
@@ -47,16 +49,16 @@ def partition(
     expected = np.array([destination.rows or -1 for destination in destinations])
     writing: deque[Future[ArrayFile]] = deque()
 
-    def write(pieces: list[Rows]) -> ArrayFile:
+    def write(pieces: list[Rows], edges: list[int] | None) -> ArrayFile:
         for piece in pieces:
             piece["key"] = scramble(piece["key"])
-        return write_rows(pieces, folder, names)
+        return write_rows(pieces, folder, names, edges)
 
     with threads(memory) as pool:
 
         def flush(places: Iterable[int]) -> None:
             for place in (place for place in places if held[place]):
-                writing.append(pool.submit(write, held[place]))
+                writing.append(pool.submit(write, held[place], destinations[place].edges))
                 files[place].append(writing[-1])
                 held[place], lengths[place], sizes[place] = [], 0, 0
                 if len(writing) > local_threads(memory):
@@ -93,12 +95,16 @@ def _split(batch: Rows, places: Ints | int, count: int) -> Iterable[tuple[int, i
     return [(p, len(own), own if usable is None else own[usable[own]]) for p, own in found]
 
 
-def write_rows(pieces: Sequence[Rows], folder: Path, names: Names | None = None) -> ArrayFile:
+def write_rows(
+    pieces: Sequence[Rows], folder: Path, names: Names | None = None, edges: list[int] | None = None
+) -> ArrayFile:
     """The keys are scrambled, and their highest bits are the bucket. Buckets are in keys' order."""
     if len(pieces) > 32:  # small ones cost more in Python than copying them does
         pieces = [{name: np.concatenate([p[name] for p in pieces]) for name in pieces[0]}]
     buckets = [(piece["key"] >> 54).astype(np.int32) + BUCKETS // 2 for piece in pieces]
     rows, starts = grouped(pieces, buckets, BUCKETS)
+    if edges:
+        rows, starts = without_repeats(rows, starts, edges)
     arrays = {name: _narrowed(values) for name, values in rows.items()}
     for column in rows:
         if names and column in names:
@@ -133,12 +139,12 @@ def read_names(file: ArrayFile, folder: Path) -> dict[str, list[str | None]]:
 
 
 def _narrowed(values: Array) -> Array:
-    """Numbers take half the bytes, as counts can, unless one would lose a digit."""
+    """Numbers take fewer bytes, as counts can, unless one would lose a digit."""
     if values.dtype != np.float64:
         return values
-    for some in (values[:100], values):
-        with np.errstate(over="ignore"):
-            narrow = some.astype(np.float32)
-        if not (narrow == some).all():
-            return values
-    return narrow
+    with np.errstate(over="ignore", invalid="ignore"):
+        for kind in (np.uint8, np.float32):
+            fits = (values[:1000].astype(kind) == values[:1000]).all()
+            if fits and ((narrow := values.astype(kind)) == values).all():
+                return narrow
+    return values

@@ -28,6 +28,7 @@ class Run(NamedTuple):
     stream: Stream
     days: range
     columns: list[str]
+    edges: list[int] | None  # see Destination
 
     @property
     def rows(self) -> int:
@@ -102,7 +103,7 @@ def _scan(warehouse: Warehouse, runs: list[Run], extract: Extract, folder: Path)
         batches = reading.read_events(warehouse, extract, stream.source, [r.days for r in runs])
     span = range(min(run.days.start for run in runs), max(run.days.stop for run in runs))
     placed = _placed(batches, runs, codes, Clock(warehouse.project.calendar, span))
-    destinations = [Destination(run.columns, run.rows) for run in runs]
+    destinations = [Destination(run.columns, run.rows, run.edges) for run in runs]
     return partition(placed, destinations, names, folder, warehouse.memory)
 
 

@@ -49,30 +49,25 @@ def count_distinct(
         rows, experiment = render("read/source_rows", start=start, stop=stop, **own), "''"
         identity += ["_value0"] if whole else []
 
-    step = time_step(calendar, last)
-    wanted = pl.DataFrame(
+    step, masks = time_step(calendar, last), list(map(_mask, days.values()))
+    steps = pl.DataFrame(
         [
-            (
-                name,
-                day,
-                *(table.midnight(d, calendar) // step for d in (day, day + 1)),
-                _mask(count),
-            )
-            for (name, day), count in days.items()
+            (name, place, *(table.midnight(d, calendar) // step for d in (day, day + 1)))
+            for place, (name, day) in enumerate(days)
         ],
-        ["experiment", "day", "first", "stop", "mask"],
+        ["experiment", "place", "first", "stop"],
         orient="row",
-    )
-    steps = wanted.with_columns(time_step=pl.int_ranges("first", "stop")).explode("time_step")
-    register(warehouse.connection, "abstats_days", steps)
-    values = {"experiment": experiment, "identity": ", ".join(identity)}
+    ).with_columns(time_step=pl.int_ranges("first", "stop"), mask=pl.Series(masks))
+    register(warehouse.connection, "abstats_days", steps.explode("time_step"))
+    values = {"experiment": experiment, "identity": ", ".join(identity), "mask": min(masks)}
     query = render("read/distinct_rows", rows=rows, start=start, step=step, **values)
     try:
-        found = fetch(warehouse.connection, query)
+        found = {place: own for place, *own in fetch(warehouse.connection, query).iter_rows()}
     except QUERY_ERRORS as error:
         raise TransientError(f"{table.place}: {cause(error)}") from None
-    return dict.fromkeys(days, 0) | {
-        (name, day): _estimate(*counts) for name, day, *counts in found.iter_rows()
+    return {
+        key: _estimate(count, *found.get(place, (0, 0, 0)))
+        for place, (key, count) in enumerate(days.items())
     }
 
 
@@ -80,7 +75,8 @@ def _mask(rows: int) -> int:
     return (1 << max((rows // _SAMPLE).bit_length() - 1, 0)) - 1
 
 
-def _estimate(rows: int, sampled: int, sampled_distinct: int, one_in: int) -> int:
+def _estimate(total: int, no_id: int, sampled: int, sampled_distinct: int) -> int:
+    rows, one_in = total - no_id, _mask(total) + 1
     by_share = rows * sampled_distinct / max(sampled, 1)  # exact if there are no duplicates
     # One row with a great many copies misleads that, whether it is sampled or not.
     scaled = sampled_distinct * one_in

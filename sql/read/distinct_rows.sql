@@ -1,22 +1,17 @@
--- One row for each experiment ('' for a source) and day in abstats_days that has rows with an id:
--- their number, and that of a sample of them, with and without duplicates. A row's hash decides
+-- One row for each experiment ('' for a source) and day in abstats_days: how many of its rows have
+-- no id, and the size of a sample of the rest, with and without duplicates. A row's hash decides
 -- whether it is sampled, so its copies are sampled with it.
 -- Parameters: rows (the query of exposure_rows.sql or source_rows.sql), experiment (SQL), identity
--- (SQL for what makes rows duplicates), start, step (microseconds), and the table abstats_days
--- (experiment, time_step, day, mask).
-select experiment, day, sum(copies)::bigint as rows,
-    coalesce(sum(copies) filter (_hash is not null), 0)::bigint as sampled,
-    count(_hash) as sampled_distinct, any_value(mask) + 1 as one_in
+-- (SQL for what makes rows duplicates), start, step (microseconds), mask (the least of the days'),
+-- and the table abstats_days (experiment, time_step, place, mask).
+select place, count(*) - count(_row) as no_id, count(_row) as sampled,
+    count(distinct _row) as sampled_distinct
 from (
-    select experiment, day, mask, case when _row & mask = 0 then _row end as _hash,
-        count(*) as copies
-    from (
-        select {{ experiment }} as _experiment, _time // {{ step }} as _step,
-            (hash(hash({{ identity }})) >> 1)::bigint as _row
-        from ({{ rows }})
-        where _key is not null and _time >= {{ start }}
-    )
-    join abstats_days on _experiment = experiment and _step = time_step
-    group by all
+    select {{ experiment }} as _experiment, _time // {{ step }} as _step,
+        case when _key is not null then (hash(hash({{ identity }})) >> 1)::bigint end as _row
+    from ({{ rows }})
+    where _time >= {{ start }} and coalesce(_row, 0) & {{ mask }} = 0
 )
-group by experiment, day
+join abstats_days on _experiment = experiment and _step = time_step
+where coalesce(_row, 0) & mask = 0
+group by place
