@@ -58,6 +58,8 @@ def copied(**queries: str) -> str:
 def toml(value: object) -> str:
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml, value))}]"
     return str(value) if isinstance(value, date) else json.dumps(value)
 
 

@@ -97,6 +97,11 @@ def turn_ids_to_text(shop):
     shop.sql("alter table exposures alter user_id type varchar")
 
 
+def start_later(shop):
+    """Units now enter at what was a repeat."""
+    shop.config["experiments"]["test"]["start_date"] = day(1)
+
+
 def swap_two_amounts(shop):
     shop.sql("update orders set amount = 30 - amount where amount in (10, 20)")
 
@@ -104,12 +109,16 @@ def swap_two_amounts(shop):
 @pytest.mark.parametrize(
     "edit",
     [
-        *(swap_two_amounts, turn_ids_to_text, edit_the_metric),
+        *(swap_two_amounts, start_later, turn_ids_to_text, edit_the_metric),
         *(edit_the_zone, add_a_dimension, filter_the_units),
     ],
 )
 def test_rows_of_another_meaning_are_not_used(shop, edit):
-    shop.order([(1, 2.5, 10), (2, 2.5, 20)]).expose([(1, "a", 0), (2, "a", 1)]).run(3)
+    shop.order([(1, 2.5, 10), (2, 2.5, 20)]).expose([(1, "a", 0), (2, "a", 1)])
+    shop.sql(
+        'insert into exposures select * replace ("at" + interval 1 day as "at") from exposures'
+    )
+    shop.run(3)
     edit(shop)
     shop.backfill(3, force=True)
     assert_rebuilt(shop, 3)

@@ -69,17 +69,18 @@ def test_a_kill_leaves_each_experiment_old_or_new_and_the_next_run_resumes(shop)
         assert_same(shop.snapshot(), new)
 
 
-def test_a_full_disk_leaves_earlier_results_whole(shop):
+@pytest.mark.parametrize(("room", "said"), [(16_384, "earlier results stand"), (999, "set cache")])
+def test_a_full_disk_leaves_earlier_results_whole(shop, room, said):
     shop.backfill(3)
     before = shop.snapshot()
 
     def fill_disk():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     done = shop.cli("backfill", "--to", day(5), "--no-prefect", preexec_fn=fill_disk)
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
-    assert "earlier results stand" in done.stderr
+    assert said in done.stderr
     assert_same(shop.snapshot(), before)
     assert shop.backfill(5).days == 8
 
