@@ -21,7 +21,7 @@ def missed_experiments(warehouse: Warehouse) -> Iterator[str]:
         return
     alike = {_loosely(key): key for key in sorted(keys)}
     for table in union.members or [union]:
-        names = _values(warehouse, "read/experiment_names", table=table, limit=_MOST_NAMES)
+        names = _values(warehouse, "check/experiment_names", table=table, limit=_MOST_NAMES)
         if names is None:
             continue
         place = f"{table.place}.experiment"
@@ -40,7 +40,7 @@ def missed_experiments(warehouse: Warehouse) -> Iterator[str]:
 def empty_traits(warehouse: Warehouse, experiments: Sequence[Experiment]) -> Iterator[str]:
     own = {c.name: c.sql for c in trait_columns(warehouse, experiments) if c.table is None}
     for name, sql in own.items():
-        if _values(warehouse, "read/any_value", table=warehouse.exposures, value=sql) == []:
+        if _values(warehouse, "check/any_value", table=warehouse.exposures, value=sql) == []:
             yield f"exposures: no row has a value of {name!r}."
 
 
