@@ -50,6 +50,11 @@ class ClusterCounts:
         np.add.at(units, (cluster, arm), count)
         return units
 
+    def sizes(self, day: int) -> Ints:
+        """The units of each cluster that has any."""
+        rows = self._on(day).filter(pl.col("cluster") != MISSING)
+        return rows.group_by("cluster").agg(pl.sum("len")).sort("cluster")["len"].to_numpy()
+
     def periods(self, day: int) -> tuple[Floats, Floats]:
         """[cluster, arm]: a switchback's periods, and their seconds less the washouts."""
         rows = self._on(day).select("cluster", "arm", "len", "seconds")

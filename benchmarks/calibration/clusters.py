@@ -5,6 +5,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from abstats.config.project import load_project
+from abstats.tools.sizing.question import Question
+from abstats.tools.sizing.sizes import size_experiment
 from benchmarks.calibration.runs import ALPHA
 from tests.kit import EXPOSURES, REVENUE, START, Shop, day, times
 
@@ -19,16 +22,19 @@ METRICS = {
 _FURTHER = {"orders": {"type": "mean", "source": "orders"}, "lifted": REVENUE | {"value": "lifted"}}
 
 
-def cities(folder, experiments, per_arm, users=150, seed=0, metrics=("revenue",), **keys):
+def cities(folder, experiments, per_arm, users=150, seed=0, later=0, metrics=("revenue",), **keys):
     """Cities of lognormal sizes (sigma 1), around so many users, who arrive over the first week.
 
     Cities differ in how often and how much they buy by 25% for good, and by 10% from one fortnight
-    to the next. Treatment does nothing to `amount`, and raises `lifted`.
+    to the next. Treatment does nothing to `amount`, and raises `lifted`. A `later` test has
+    the same cities, and new users.
     """
     rng, count = np.random.default_rng(seed), experiments * 2 * per_arm
     city = np.repeat(np.arange(count), np.ceil(users * rng.lognormal(-0.5, 1, count)).astype(int))
     treated, entry = city % 2 == 1, rng.uniform(0, DAYS / 2, len(city))
-    levels = rng.lognormal(0, 0.25, (2, count, 1)) * rng.lognormal(0, 0.1, (2, count, 2))
+    lasting = rng.lognormal(0, 0.25, (2, count, 1))
+    rng = np.random.default_rng([seed, later]) if later else rng
+    levels = lasting * rng.lognormal(0, 0.1, (2, count, 2))
     rates = rng.gamma(0.7, 1 / 0.7, (len(city), 1)) * levels[0, city]  # before the start, and after
     user, after = np.divmod(np.repeat(np.arange(rates.size), rng.poisson(rates).ravel()), 2)
     when = (rng.random(len(user)) + after - 1) * DAYS
@@ -116,6 +122,29 @@ def calibration(folder, design, runs, nightly_runs):
         "power without CUPED": lifted["raw_p_value"] <= ALPHA,
     }
     return {name: (own.mean(), own.std() / own.count() ** 0.5) for name, own in found.items()}
+
+
+def planned_power(folder, per_arm, pilots, repeats):
+    """The median lift that `abstats plan` finds from a pilot, for 80% power, and the share of later
+    tests in the same cities, each with its pilot's lift, that are significant on their last day."""
+    project = load_project(cities(folder / "pilot", pilots, per_arm, cluster=None).path)
+    questions = (
+        Question("revenue", days=DAYS, experiment=name, cluster="city")
+        for name in project.experiments
+    )
+    lifts = [size_experiment(project, question).sizes[-1].lift for question in questions]
+    planned = pl.DataFrame({"experiment": list(project.experiments), "lift": lifts}).drop_nulls()
+    found = []
+    for later in range(1, repeats + 1):
+        shop = cities(folder / str(later), pilots, per_arm, later=later, metrics=["lifted"])
+        shop.load("planned", planned).sql(
+            "update orders set lifted = amount + (lifted - amount) / ? * lift from exposures"
+            " join planned using (experiment) where exposures.user_id = orders.user_id",
+            LIFT,
+        )
+        found.append(outcomes(shop, nightly=False).join(planned, "experiment", "semi"))
+    power = pl.concat(found).group_by("experiment").agg(pl.mean("significant"))["significant"]
+    return len(power), planned["lift"].median(), power.mean(), power.std() / len(power) ** 0.5
 
 
 def _orders(unit, when, amount, felt):

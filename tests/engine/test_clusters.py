@@ -147,7 +147,7 @@ def test_aa_and_plan_go_by_cluster(tmp_path):
     row = shop.arms()["b"]
     assert own[0].units == 24
     se = row["raw_effect_se"] / shop.arms()["a"]["mean"] * np.hypot(1, 1 + own[0].lift) / 2**0.5
-    assert 3 < own[0].lift / se < 3.6  # a bar of about 2.4, and 0.87 more for the power
+    assert 3.3 < own[0].lift / se < 5.5  # a bar of about 2.4, and more for power and for doubt
 
     shop.config["experiments"]["test0"]["cluster"] = None
     shop.config["experiments"]["test0"]["trigger"] = "bought"  # which the new test cannot have

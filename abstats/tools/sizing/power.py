@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from abstats import limits
-from abstats.arrays import Floats
+from abstats.arrays import Floats, Ints
 from abstats.stats.estimate import FEWEST_EVENTS
 from abstats.stats.spending import Bars
 from abstats.statuses import FEWEST_CLUSTERS, FEWEST_UNITS
@@ -25,7 +25,11 @@ class Design:
     power: float
     binary: bool
     needs_events: bool  # whether the small-arm rule counts events as well as units
-    clustered: bool = False
+    clusters: Ints | None = None  # the units in each one that was measured
+
+    @property
+    def clustered(self) -> bool:
+        return self.clusters is not None
 
     def critical(self, elapsed: Floats, is_benefit: bool) -> Floats:
         """The |z| needed on each day, if the plan were to end on it."""
@@ -47,18 +51,34 @@ def chance(design: Design, curve: Curve, critical: Floats, lift: Floats | float)
         welch = 1 / control + spread / treated
         pooled = (control + treated * spread) / (control * treated)
         signal = np.abs(lift) * np.sqrt(curve.units / curve.noise)
-        if design.clustered:
+        variance = welch
+        if design.clusters is not None:
             parts = (1 / control, control), (spread / treated, treated)
             df = welch**2 / sum(part**2 / (curve.units * share - 1) for part, share in parts)
             critical = -special.stdtrit(df, special.ndtr(-critical))
-        z = (signal - critical * np.sqrt(np.maximum(welch, pooled))) / np.sqrt(welch)
+        bar = critical * np.sqrt(np.maximum(welch, pooled))
+        if design.clusters is not None:
+            variance = welch + _doubt(design.clusters, signal, bar, df)
+        z = (signal - bar) / np.sqrt(variance)
     smallest = curve.units * min(control, treated)
     if design.clustered:
-        return np.where((smallest >= FEWEST_CLUSTERS) & np.isfinite(z), special.stdtr(df, z), 0)
+        return np.where((smallest >= FEWEST_CLUSTERS) & np.isfinite(z), special.ndtr(z), 0)
     enough = smallest >= FEWEST_UNITS
     if design.needs_events:
         enough &= smallest * events >= FEWEST_EVENTS
     return np.where(enough & np.isfinite(z), special.ndtr(z), 0)
+
+
+def _doubt(sizes: Ints, signal: Floats, bar: Floats, df: Floats) -> Floats:
+    """The variance of signal - bar, from the error that was measured and the one that will be.
+
+    An error with v degrees of freedom has a relative variance of 1 / 2v. A cluster weighs in it by
+    its squared size, so Satterthwaite's formula leaves only a few if some clusters are large.
+    """
+    weights = (sizes / sizes.max()) ** 2
+    evenness = weights.sum() ** 2 / (weights**2).sum() / len(sizes)
+    measured, later = (np.maximum(evenness * own, 1) for own in (len(sizes) - 2, df))
+    return signal**2 / (2 * measured) + bar**2 / (2 * later)
 
 
 def first_day(design: Design, curve: Curve, critical: Floats, lift: float) -> int | None:

@@ -176,7 +176,7 @@ def _design(subject: Subject, sample: Sample, question: Question) -> Design:
         power=question.power,
         binary=is_binary(kind),
         needs_events=kind != "mean",
-        clustered=subject.experiment.is_clustered,
+        clusters=sample.clusters.sizes(sample.scope.days[-1]) if sample.clusters else None,
     )
 
 

@@ -1,5 +1,7 @@
 """Plans against simulated experiments that are judged by the product's own statistics."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -88,3 +90,23 @@ def test_extrapolation_follows_steady_one_off_and_saturating_entry(arrivals):
 def test_growth_is_not_carried_forward():
     found = extended(steady(ELAPSED[:14] ** 2, 1, 1), ELAPSED, cumulative=False)
     assert np.diff(found.units[13:]) == approx((14**2 - 7**2) / 7)
+
+
+@pytest.mark.parametrize("unevenness", [0, 1])
+def test_a_plan_from_measured_clusters_has_the_power(unevenness):
+    """Each of many pilots plans one test, in 24 clusters of lognormal sizes."""
+    rng, critical = np.random.default_rng(0), np.array([1.96])
+    sizes = np.ceil(rng.lognormal(5, unevenness, 24)).astype(int)
+
+    def effects():
+        own = rng.permuted(np.tile(sizes, (4000, 1)), axis=1).reshape(-1, 2, 12)
+        means, whole = rng.normal(0, 1e-3, own.shape), own.sum(-1, keepdims=True)
+        arms = (own * means).sum(-1, keepdims=True) / whole
+        parts = ((own * (means - arms) / (whole - own)) ** 2).sum(-1)
+        df = 11 * parts.sum(-1) ** 2 / (parts**2).sum(-1)
+        return np.diff(arms[..., 0])[:, 0], parts.sum(-1) ** 0.5, df
+
+    (_, measured, _), (effect, se, df) = effects(), effects()
+    plan, curve = replace(design(), clusters=sizes), steady(24, 1, 24 / 4 * 1e-3**2)
+    lifts = power.detectable(plan, curve, critical, 0, 1) * measured / 1e-3
+    assert ((effect + lifts) / se > stats.t.isf(0.025, df)).mean() == approx(0.8, abs=0.06)
