@@ -136,7 +136,7 @@ def spy(owner, name, work=None):
     setattr(owner, name, told)
 
 spy(planning, "plan_batch"), spy(reading, "read_rows"), spy(reading.Reading, "measure")
-spy(Store, "publish"), spy(site, "write_report", lambda *arguments, url: {}["bug"])
+spy(Store, "publish"), spy(site, "write_any_report", lambda *arguments, url: {}["bug"])
 nightly(sys.argv[1], "2026-03-03")
 """
 
@@ -149,7 +149,7 @@ def test_tasks_carry_the_work_and_a_bug_is_not_retried(shop, prefect_server):
         "measure in measure: test",
         "publish in publish: test",
         "publish in record",
-        "write_report in report",
+        "write_any_report in report",
         "publish in None",  # the failure's trace in `runs`
     ]
     assert "KeyError: 'bug'" in done.stderr
