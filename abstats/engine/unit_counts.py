@@ -1,6 +1,7 @@
 """Who entered each experiment, when, in which arm and segment, and who was dropped."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from abstats import limits
-from abstats.arrays import Ints
+from abstats.arrays import Array, Ints
 from abstats.config.experiments import Experiment
 from abstats.config.metrics import LINKS
 from abstats.engine.entries import NEVER_DROPPED
@@ -19,6 +20,7 @@ from abstats.stats.unit_counts import UnitCounts
 
 _EXPOSED = {"entered": "exposed", "dropped": "crossed"}  # the same days, by exposure alone
 _STRAYS = ("experiment", "variant", "seen", "entered")
+_MOST_COUNTS = 2_000_000  # by value, arm and day at once: 16 MB
 
 
 @dataclass
@@ -139,23 +141,29 @@ class UnitCounter:
     def segmentation(self, experiment: str, dimension: str, days: Ints, most: int) -> Segmentation:
         """The `most` largest values are chosen day by day, so no day depends on a later one."""
         names, canonical = self._canonical[dimension]
-        values, units = self.by_value(experiment, dimension, days)
-        sizes = units.sum(axis=1)
-        rank = np.argsort(-sizes, axis=0, kind="stable").argsort(axis=0)
-        alone = (rank < most) & (sizes > 0)
-        kept = np.flatnonzero(alone.any(axis=1))
+        rows = self.rows(experiment, dimension)
+        values, position = _occurring(canonical[rows["code"]])
+        largest = []
+        for some in self.in_blocks(experiment, [dimension], days):
+            sizes = self.by_day(experiment, rows, position, len(values), some).sum(axis=1)
+            largest += [values[_largest(on_day, most)] for on_day in sizes.T]
+        kept = np.unique(np.concatenate(largest))
         other = len(kept)
         class_of = np.full(len(names), other)
-        class_of[values[kept]] = np.arange(other)
-        segment_of = np.where(alone[kept], np.arange(other)[:, None], other)
-        rest = (units * ~alone[:, None]).sum(axis=0, keepdims=True)
-        return Segmentation(
-            dimension,
-            segments=[*(names[value] for value in values[kept]), OTHER_SEGMENT],
-            classes=class_of[canonical],
-            segment_of=np.vstack([segment_of, np.full(len(days), other)]),
-            units=np.concatenate([units[kept] * alone[kept, None], rest]),
-        )
+        class_of[kept] = np.arange(other)
+        segment_of = np.full((other + 1, len(days)), other)
+        for slot, alone in enumerate(largest):
+            segment_of[class_of[alone], slot] = class_of[alone]
+        classes = class_of[canonical]
+        by_class = self.by_day(experiment, rows, classes[rows["code"]], other + 1, days)
+        segments = [*(names[value] for value in kept), OTHER_SEGMENT]
+        return Segmentation(dimension, segments, classes, segment_of, pooled(by_class, segment_of))
+
+    def in_blocks(self, experiment: str, dimensions: Iterable[str], days: Ints) -> list[Ints]:
+        """The days, so few at a time that counts by value, arm and day stay small."""
+        values = sum(len(self._canonical[dimension][0]) for dimension in dimensions)
+        step = max(_MOST_COUNTS // max(values * len(self.arms(experiment)), 1), 1)
+        return [days[at : at + step] for at in range(0, len(days), step)]
 
     def blank(self, dimension: str) -> int:
         """The position, among the dimension's names, of having no value."""
@@ -164,19 +172,20 @@ class UnitCounter:
     def by_value(self, experiment: str, dimension: str, days: Ints) -> tuple[Ints, Ints]:
         """The values that occur, as positions among the names, and units[value, arm, slot]."""
         rows, (_, canonical) = self.rows(experiment, dimension), self._canonical[dimension]
-        values, position = np.unique(canonical[rows["code"]], return_inverse=True)
+        values, position = _occurring(canonical[rows["code"]])
         return values, self.by_day(experiment, rows, position, len(values), days)
 
     def by_day(
         self, experiment: str, rows: dict[str, Ints], position: Ints, size: int, days: Ints
     ) -> Ints:
         """units[position, arm, slot]"""
-        steps = np.zeros((size, len(self.arms(experiment)), len(days) + 1), np.int64)
+        arms = len(self.arms(experiment))
+        steps = np.zeros((len(days) + 1, size * arms), np.int64)
+        cells = position * arms + rows["arm"]
         for day, sign in ((rows["entered"], 1), (rows["dropped"], -1)):
-            np.add.at(
-                steps, (position, rows["arm"], np.searchsorted(days, day)), sign * rows["len"]
-            )
-        return steps.cumsum(axis=2)[..., :-1]
+            at = np.searchsorted(days, day) * size * arms + cells
+            np.add.at(steps.reshape(-1), at, sign * rows["len"])
+        return steps[:-1].cumsum(axis=0).T.reshape(size, arms, len(days))
 
     def rows(self, experiment: str, dimension: str, phase: int | None = None) -> dict[str, Ints]:
         """The columns of the experiment's `Entrants.counts`."""
@@ -190,6 +199,27 @@ class UnitCounter:
             rows |= {name: rows[kept] for name, kept in _EXPOSED.items() if kept in rows}
         first = self.layout.clock.days.start
         return rows | {name: rows[name] + first for name in ("entered", "dropped")}
+
+
+def pooled(by_class: Array, segment_of: Ints) -> Array:
+    """[segment, arm, slot] from [class, arm, slot]."""
+    found = np.zeros_like(by_class)
+    arms, slots = np.arange(found.shape[1])[:, None], np.arange(found.shape[2])
+    np.add.at(found, (segment_of[:, None], arms, slots), by_class)
+    return found
+
+
+def _occurring(codes: Ints) -> tuple[Ints, Ints]:
+    """The distinct codes, and each one's position among them, without sorting."""
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), occurs.cumsum()[codes] - 1
+
+
+def _largest(sizes: Ints, most: int) -> Ints:
+    """The positions of the `most` largest sizes that are not zero. Of equals, the first."""
+    least = np.partition(sizes, -most)[-most] if len(sizes) > most else 0
+    large = np.flatnonzero(sizes >= max(least, 1))
+    return large[np.argsort(-sizes[large], kind="stable")[:most]]
 
 
 def _canonical(values: list[str]) -> tuple[list[str], Ints]:

@@ -6,7 +6,7 @@ import polars as pl
 from abstats import limits
 from abstats.arrays import Floats, Ints
 from abstats.config.experiments import Experiment
-from abstats.engine.unit_counts import Segmentation, UnitCounter
+from abstats.engine.unit_counts import Segmentation, UnitCounter, pooled
 from abstats.stats.unit_counts import Strays
 
 
@@ -45,10 +45,7 @@ def by_segment(
     rows = counter.rows(experiment.name, dimension)
     spells, groups = (rows["entered"], rows["dropped"]), view.classes[rows["code"]]
     _, by_class = _split(counter, experiment, rows, groups, spells, days, len(view.segments))
-    expected = np.zeros(view.units.shape)
-    arms, slots = np.arange(view.units.shape[1])[:, None], np.arange(len(days))
-    np.add.at(expected, (view.segment_of[:, None], arms, slots), by_class)
-    return view.units, expected
+    return view.units, pooled(by_class, view.segment_of)
 
 
 def in_phase(
@@ -59,10 +56,7 @@ def in_phase(
     by_class = counter.by_day(
         experiment, rows, view.classes[rows["code"]], len(view.segments), days
     )
-    units = np.zeros_like(view.units)
-    arms, slots = np.arange(units.shape[1])[:, None], np.arange(len(days))
-    np.add.at(units, (view.segment_of[:, None], arms, slots), by_class)
-    return units
+    return pooled(by_class, view.segment_of)
 
 
 def units_by_value(counter: UnitCounter, experiment: str, dimension: str, days: Ints) -> Ints:

@@ -12,7 +12,7 @@ from abstats.config.metrics import LINKS
 from abstats.engine.reading import Reading
 from abstats.health.assignment import Assignment, PhaseCounts
 from abstats.health.attributes import attribute_balance
-from abstats.health.check import as_table
+from abstats.health.check import Check, as_table
 from abstats.health.counts import by_segment, in_phase, linked, strays, units_by_value
 from abstats.health.linking import linked_share
 from abstats.health.matching import Matches
@@ -25,15 +25,18 @@ from abstats.stats.unit_counts import UnitCounts
 
 
 def run_checks(plan: Plan, read: Reading, matches: Matches) -> pl.DataFrame:
-    experiment, assignment = plan.experiment, _assignment(plan, read)
-    checks = chain(check_units(assignment), check_sources(plan, assignment.counts, matches))
+    experiment, days = plan.experiment, np.array(plan.touched)
+    on_units: list[Check] = []
+    for some in read.counter.in_blocks(experiment.name, experiment.dimensions, days):
+        assignment = _assignment(plan, read, some)
+        on_units += check_units(assignment)
+    checks = chain(on_units, check_sources(plan, assignment.counts, matches))
     if experiment.trigger:
         checks = chain(checks, triggered_ratio(experiment, plan.touched, read.counter))
     if experiment.keys.switchback:
         checks = chain(
             checks, period_length(experiment, plan.touched, read.clusters[experiment.name])
         )
-    days = np.array(plan.touched)
     if LINKS in experiment.entry_sources or any(metric.linked for metric in plan.metrics_read):
         links = linked(read.counter.exposed, experiment, days)
         checks = chain(checks, linked_share(plan.touched, assignment.counts.arms, *links))
@@ -47,9 +50,9 @@ def _untimed(plan: Plan) -> list[str]:
     return [t.name for t in plan.experiment.traits if t.untimed and t.key == "dimensions"]
 
 
-def _assignment(plan: Plan, read: Reading) -> Assignment:
-    experiment, days = plan.experiment, np.array(plan.touched)
-    counter, name, untimed = read.counter.exposed, experiment.name, _untimed(plan)
+def _assignment(plan: Plan, read: Reading, days: Ints) -> Assignment:
+    experiment, untimed = plan.experiment, _untimed(plan)
+    counter, name = read.counter.exposed, experiment.name
     timed = (dimension for dimension in experiment.dimensions if dimension not in untimed)
     views = [counter.segmentation(name, dimension, days, limits.SEGMENTS) for dimension in timed]
 
@@ -73,14 +76,14 @@ def _assignment(plan: Plan, read: Reading) -> Assignment:
         # Treatment can sort units into a few values, but not into many clusters.
         units *= units.any(axis=1).sum(axis=0) > 2 * present.sum(axis=1)
     return Assignment(
-        plan.touched,
+        days.tolist(),
         counts,
         present,
         experiment.phases[0].split,
         segments,
         values,
         strays(counter, name, days),
-        [_incomplete(plan, day) for day in plan.touched],
+        [_incomplete(plan, day) for day in days.tolist()],
         [
             PhaseCounts(phase, calendar.written(phase.start), *(count(at) if begun[1:] else whole))
             for at, phase in enumerate(begun)
