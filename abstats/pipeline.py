@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from abstats.allocator import release_freed
 from abstats.cache.folder import Cache, open_cache
 from abstats.concealing import conceal
 from abstats.config.experiments import Experiment
@@ -148,13 +149,16 @@ def _execute_batch(
             reading, matches = runner.call(read, warehouse, cache, busy, on=_names(busy))
             if reading is not None:
                 held.callback(reading.shards.close)
-        for chunk in chunks(busy):
+        for chunk in chunks(busy, warehouse.memory):
             names = _names(chunk)
             measured = runner.call(measure, reading, chunk, on=names)
             inputs = chunk, reading, matches, measured, store, Progress(journal, history)
             changes, history = runner.call(conclude, *inputs, on=names)
             del measured, inputs
+            release_freed(warehouse.memory)
             journal = runner.call(publish, chunk, changes, journal, selection, store, on=names)
+            del changes
+            release_freed(warehouse.memory)
             runner.watch(len(journal.experiments), total)
     return Progress(journal, history)
 

@@ -11,7 +11,12 @@ from abstats.config.metrics import Metric
 from abstats.engine.unit_counts import Segmentation
 from abstats.segments import ALL
 
-MOST_CELLS = 100_000  # of moments by stratum in one pass: about 60 MB for each shard
+# A cell of moments takes 600 bytes in a shard's answer. Every thread holds one or two answers, and
+# adding two needs several more.
+_MEMORY_PER_CELL = 30_000
+_MOST_CELLS = 100_000
+_ROUND_METRICS = 16  # a shard keeps some 40 bytes a row for each metric, to share among jobs
+_RANKING_WEIGHT = 5  # a quantile's cell has a histogram too, and the values near its rank
 NOVELTY_WEIGHT = 7
 
 
@@ -55,27 +60,45 @@ class Job:
         return len(self.experiment.strata_by(int(self.days[-1])))
 
 
+def most_cells(memory: int) -> int:
+    """Of moments, in one pass."""
+    return min(memory // _MEMORY_PER_CELL, _MOST_CELLS)
+
+
 def cells_a_day(strata: int, arms: int, segments: int, cluster_rows: int) -> int:
-    """What strata or clusters add to one metric's answer. Days since exposure weigh about seven
-    segments, and a cluster's totals a sixth of a cell's moments."""
-    return (strata - 1) * arms * (segments + NOVELTY_WEIGHT) + cluster_rows // 6
+    """In one metric's answer. Days since exposure weigh about seven segments where there are
+    strata, and a cluster's totals a sixth of a cell's moments."""
+    return (strata * segments + (strata - 1) * NOVELTY_WEIGHT) * arms + cluster_rows // 6
 
 
-def rounds(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    """The metrics that can be measured, in as few lists of jobs as `MOST_CELLS` allows."""
+def weight(metric: Metric) -> int:
+    """As how many cells each of the metric's counts."""
+    return _RANKING_WEIGHT if metric.type == "quantile" else 1
+
+
+def rounds(jobs: Sequence[Job], most: int) -> Iterator[list[Job]]:
+    """The metrics that can be measured, in lists of jobs that have at `most` so many cells."""
+    names = list(dict.fromkeys(metric.name for job in jobs for metric in job.metrics))
+    for at in range(0, len(names), _ROUND_METRICS):
+        yield from _rounds_of(jobs, set(names[at : at + _ROUND_METRICS]), most)
+
+
+def _rounds_of(jobs: Sequence[Job], names: set[str], most: int) -> Iterator[list[Job]]:
     taken: list[Job] = []
-    room = MOST_CELLS
+    room = most
     for job in jobs:
         segments = sum(len(segments_of(view)) for view in job.views)
         cells = cells_a_day(job.strata, len(job.arms), segments, job.cluster_rows) * len(job.days)
-        metrics = list(filter(job.experiment.supports, job.metrics))
-        while metrics:
-            if taken and cells > max(room, 0):
+        own = replace(job, metrics=[])
+        for metric in (m for m in job.metrics if m.name in names and job.experiment.supports(m)):
+            size = cells * weight(metric)
+            if taken and size > room:
                 yield taken
-                taken, room = [], MOST_CELLS
-            count = max(room // cells, 1) if cells else len(metrics)
-            taken.append(replace(job, metrics=metrics[:count]))
-            metrics, room = metrics[count:], room - cells * len(taken[-1].metrics)
+                taken, room, own = [], most, replace(job, metrics=[])
+            if not own.metrics:
+                taken.append(own)
+            own.metrics.append(metric)
+            room -= size
     if taken:
         yield taken
 

@@ -11,7 +11,7 @@ from abstats.cluster_totals import ClusterTotals
 from abstats.config.metrics import Metric
 from abstats.engine import answers
 from abstats.engine.answers import JobMetric, Ranking, Thresholds, UnitSample
-from abstats.engine.jobs import Job, rounds, segments_of
+from abstats.engine.jobs import Job, most_cells, rounds, segments_of
 from abstats.engine.novelty import pool_classes
 from abstats.engine.ranks import Histogram, Wanted, ranked
 from abstats.engine.shards import Shards
@@ -48,7 +48,9 @@ def measure(shards: Shards, jobs: Sequence[Job]) -> list[Measured]:
         for metric in job.metrics
         if not job.experiment.supports(metric)
     ]
-    return measured + [one for some in rounds(jobs) for one in _measure(shards, some)]
+    for some in rounds(jobs, most_cells(shards.memory)):
+        measured += _measure(shards, some)
+    return measured
 
 
 def _measure(shards: Shards, jobs: Sequence[Job]) -> Iterator[Measured]:

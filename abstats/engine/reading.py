@@ -9,7 +9,7 @@ from abstats import limits
 from abstats.cache.folder import Cache
 from abstats.config.metrics import Metric
 from abstats.engine.cluster_counts import count_clusters
-from abstats.engine.jobs import MOST_CELLS, NOVELTY_WEIGHT, Job, View, cells_a_day
+from abstats.engine.jobs import NOVELTY_WEIGHT, Job, View, cells_a_day, most_cells
 from abstats.engine.loading import DAYS_PER_JOB, load_shards
 from abstats.engine.passes import Measured, measure
 from abstats.engine.shards import Shards
@@ -43,7 +43,7 @@ class Reading:
             1 + sum(min(len(values), limits.SEGMENTS) + 1 for values in dimensions),
             self._cluster_rows(plan),
         )
-        return min(max(MOST_CELLS // max(cells, 1), 1), DAYS_PER_JOB)
+        return min(max(most_cells(self.shards.memory) // cells, 1), DAYS_PER_JOB)
 
     def _jobs(self, plan: Plan) -> Iterator[Job]:
         experiment, name = plan.experiment, plan.experiment.name

@@ -50,7 +50,7 @@ class Shards:
     ) -> None:
         """There is `room` in memory for so many of them; the others' entries wait on disk."""
         self.layout, self._events = builder.layout, builder.events
-        self._workers, self._memory = workers, memory
+        self._workers, self.memory = workers, memory
         tasks = [(own, at < room) for at, own in enumerate(shares(range(BUCKETS), count))]
         groups = workers.map(partial(_build, builder), self._grouped(tasks), memory)
         self._shards = [shard for group in groups for shard in group]
@@ -58,7 +58,7 @@ class Shards:
     def ask(self, question: Question[P, Answer], *args: P.args, **kwargs: P.kwargs) -> Answer:
         """The sum over all shards of question(shard, *args, **kwargs)."""
         task = partial(_answer, self._events, question, args, kwargs)
-        return add_up(self._workers.map(task, self._grouped(self._shards), self._memory))
+        return add_up(self._workers.map(task, self._grouped(self._shards), self.memory))
 
     def close(self) -> None:
         self._shards = []
@@ -66,7 +66,7 @@ class Shards:
     def _grouped(self, items: Sequence[Item]) -> list[Sequence[Item]]:
         """On a cluster, each task sends its question out and its answer back, so they are few."""
         workers = self._workers
-        return shares(items, len(items) if workers.is_local else workers.threads(self._memory))
+        return shares(items, len(items) if workers.is_local else workers.threads(self.memory))
 
 
 def _build(builder: Builder, tasks: Sequence[tuple[range, bool]]) -> list[_Built]:

@@ -16,6 +16,7 @@ Outcome = Literal["computed", "failed", "source_expired", "kept"]
 # How much is measured between two commits: this many days of experiments, or cells of results.
 _CHUNK_DAYS = 1_000
 _CHUNK_CELLS = 60_000
+_MEMORY_PER_CELL = 25_000  # concluding takes 12 kB for each, with all of its arms
 
 
 @dataclass(frozen=True)
@@ -106,14 +107,15 @@ class Plan:
         self.tasks += [Task(part, metric, days, *key) for key, days in groups.items()]
 
 
-def chunks(plans: Sequence[Plan]) -> Iterator[list[Plan]]:
+def chunks(plans: Sequence[Plan], memory: int) -> Iterator[list[Plan]]:
     """The plans in groups that are each measured and published together."""
     chunk: list[Plan] = []
     days = cells = 0
+    most = min(memory // _MEMORY_PER_CELL, _CHUNK_CELLS)
     for plan in plans:
         own, dimensions = len(plan.touched), plan.experiment.dimensions
         size = own * len(plan.experiment.metrics) * (1 + limits.SEGMENTS * len(dimensions))
-        if chunk and (days + own > _CHUNK_DAYS or cells + size > _CHUNK_CELLS):
+        if chunk and (days + own > _CHUNK_DAYS or cells + size > most):
             yield chunk
             chunk, days, cells = [], 0, 0
         chunk.append(plan)

@@ -1,13 +1,15 @@
 """Where a run's heavy work is done. A task holds nothing afterwards, so any worker can take it."""
 
 import contextlib
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import polars as pl
 
+from abstats.allocator import release_freed
 from abstats.config.project import Project
 
 if TYPE_CHECKING:
@@ -45,9 +47,15 @@ class Workers:
     def map(
         self, task: Callable[[Item], Value], items: Sequence[Item], memory: int
     ) -> Iterator[Value]:
-        """The results, in order."""
+        """The results, in order. Under `pool.map` they would pile up if the caller fell behind."""
         with threads(memory) as pool:
-            yield from pool.map(task, items)
+            begun: deque[Future[Value]] = deque()
+            for item in items:
+                begun.append(pool.submit(task, item))
+                if len(begun) > local_threads(memory):
+                    yield begun.popleft().result()
+            while begun:
+                yield begun.popleft().result()
 
 
 def local_threads(memory: int) -> int:
@@ -61,6 +69,7 @@ def threads(memory: int) -> Iterator[ThreadPoolExecutor]:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
+        release_freed(memory)
 
 
 def shares(items: Items, count: int) -> list[Items]:

@@ -42,7 +42,8 @@ EVERY_COVARIATE = {"history", "named", "decayed", "by entry", "entry", "last wee
 def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
     dirty = kind(seed)
     if seed % 2:
-        monkeypatch.setattr("abstats.engine.jobs.MOST_CELLS", 5_000)
+        monkeypatch.setattr("abstats.engine.jobs._MOST_CELLS", 5_000)
+        monkeypatch.setattr("abstats.engine.unit_counts._MOST_COUNTS", 500)
     if dirty.rng.random() < 0.5:
         monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", dirty.people * 150)
     if issubclass(kind, Linked) and seed % 2:

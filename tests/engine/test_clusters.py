@@ -74,7 +74,7 @@ def test_a_corrected_cluster_restates_and_small_jobs_agree(tmp_path, monkeypatch
     for shop in (nightly, rebuilt):
         shop.sql("update exposures set city = 0 where city = 2")
     nightly.backfill(3)
-    monkeypatch.setattr("abstats.engine.jobs.MOST_CELLS", 40)
+    monkeypatch.setattr("abstats.engine.jobs._MOST_CELLS", 40)
     monkeypatch.setattr("abstats.engine.loading._SHARD_BYTES", 60_000)
     rebuilt.backfill(3)
     assert_same(nightly.snapshot(), rebuilt.snapshot())
