@@ -9,6 +9,7 @@ import polars as pl
 
 from abstats.files.write import to_csv
 from abstats.report.metrics import Row
+from abstats.warehouse.memory import with_room
 from abstats.warehouse.queries import Connection, fetch, register, render
 
 Key = tuple[str, date]  # experiment and as-of day
@@ -81,6 +82,6 @@ def _choose(connection: Connection, keys: Iterable[Key]) -> None:
 
 
 def _rows(connection: Connection, query: str, parameters: object = None) -> list[Row]:
-    cursor = connection.execute(query, parameters)
-    columns = [column[0] for column in cursor.description]
-    return [dict(zip(columns, row, strict=True)) for row in cursor.fetchall()]
+    rows = with_room(connection, lambda: connection.execute(query, parameters).fetchall())
+    columns = [column[0] for column in connection.description]
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -4,7 +4,7 @@ Each page begins with a stamp of what it was drawn from, and is drawn again only
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from functools import cache
 from importlib.resources import files
@@ -17,9 +17,10 @@ from abstats.report.folder import begins, claim, write
 from abstats.report.overview import overview_page
 from abstats.report.standing import Standing, assess
 from abstats.store.store import Store
+from abstats.warehouse.memory import sparing
 from abstats.warehouse.queries import Connection
 
-_BATCH = 100  # experiments whose rows are in memory at once
+_BATCH = 8_000  # days of metrics whose rows are in memory at once
 _LIBRARY = "assets/abstats-plotly.min.js"
 _CSV_MARK = "\ufeffexperiment,as_of,decision,metric,metric_label,"  # Excel needs the BOM for UTF-8
 
@@ -38,7 +39,7 @@ def write_any_report(
     store: Store, folder: Path, day: date | None = None, url: str | None = None
 ) -> Path | None:
     """The same, or None if there is nothing to draw."""
-    with store.reading() as connection:
+    with store.reading() as connection, sparing(connection):
         if not (found := standings(connection, day)):
             return None
         try:
@@ -90,8 +91,7 @@ def _write(
     if not stale and summary.exists() and begins(index, pages.MARK + stamp):
         return
 
-    for start in range(0, len(stale), _BATCH):
-        batch = [(name, by_name[name].row["as_of"]) for name in stale[start : start + _BATCH]]
+    for batch in _batches(by_name[name] for name in stale):
         for name, table in reading.downloads(connection, batch).items():
             write(paths[name].with_suffix(".csv"), table.encode("utf-8-sig"))
         for name, details in reading.details(connection, batch).items():
@@ -105,6 +105,21 @@ def _write(
             if begins(path.with_suffix(".csv"), _CSV_MARK):
                 path.with_suffix(".csv").unlink()
             path.unlink(missing_ok=True)
+
+
+def _batches(found: Iterable[Standing]) -> Iterator[list[reading.Key]]:
+    batch: list[reading.Key] = []
+    room = _BATCH
+    for standing in found:
+        name, day, start = (standing.row[key] for key in ("experiment", "as_of", "start_date"))
+        size = len(standing.described) * ((day - (start or day)).days + 1)
+        if batch and size > room:
+            yield batch
+            batch, room = [], _BATCH
+        batch.append((name, day))
+        room -= size
+    if batch:
+        yield batch
 
 
 def _stamp(standing: Standing) -> str:

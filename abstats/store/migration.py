@@ -8,7 +8,7 @@ formats.toml, raise FORMAT_VERSION and add that file.
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from abstats.store import schema
 from abstats.store.changes import Changes
 from abstats.store.schema import FORMAT_VERSION
 from abstats.warehouse.connection import catalog_of
+from abstats.warehouse.memory import sparing, with_room
 from abstats.warehouse.queries import Connection, identifier, literal, render
 
 Tables = dict[str, dict[str, str]]  # each table's types, by column
@@ -49,10 +50,10 @@ def copy_migrated(connection: Connection, place: Path, kept: Kept, target: Path)
     schema.create(connection)
     for tables in (*(layout(version).tables for version in steps), stored):
         connection.execute(render("store/widen", tables=tables))
-    for table in stored:
-        connection.execute(
-            f"delete from {table}; insert into {table} by name from {source}.abstats.{table}"
-        )
+    with sparing(connection):  # or both copies of every table would stay in memory
+        for table in stored:
+            copy = f"delete from {table}; insert into {table} by name from {source}.abstats.{table}"
+            with_room(connection, partial(connection.execute, copy))
     for version in (*steps, FORMAT_VERSION):
         for changes in kept.get(version, ()):
             changes.apply(connection)

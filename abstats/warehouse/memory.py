@@ -43,6 +43,15 @@ def limited(connection: duckdb.DuckDBPyConnection, limit: int | None) -> Iterato
         ) from None
 
 
+@contextlib.contextmanager
+def sparing(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """For a connection that has no limit. Inside, DuckDB has the least, and `with_room` adds."""
+    connection.execute(f"set variable abstats_most_memory = {_limits(connection)[0]}")
+    connection.execute(f"set memory_limit = '{_LEAST}B'")
+    yield
+    connection.execute("reset memory_limit; reset variable abstats_most_memory")
+
+
 def with_room(connection: duckdb.DuckDBPyConnection, action: Callable[[], Value]) -> Value:
     """Call `action`, and again with a higher limit for as long as DuckDB runs out of memory."""
     while True:

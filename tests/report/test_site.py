@@ -40,6 +40,16 @@ def test_the_overview_puts_trouble_first_and_quotes_nightly_intervals(shop, repo
     assert "Ended 3 Mar 2026" in shown
 
 
+def test_pages_drawn_one_at_a_time_are_the_same(shop, tmp_path, monkeypatch):
+    def drawn(name):
+        paths = (draw(shop, tmp_path / name) / "experiments").iterdir()
+        return {path.name: path.read_bytes() for path in paths}
+
+    together = drawn("together")
+    monkeypatch.setattr("abstats.report.site._BATCH", 1)
+    assert len(together) > 2 and drawn("alone") == together
+
+
 def test_a_backfilled_day_is_compared_with_the_one_before(shop, report, tmp_path):
     rows = shop.table("daily_results", experiment="winner", role="primary")
     assert "First results." in words(page(report, "newborn"))
