@@ -1,4 +1,4 @@
-"""Shards on a real Dask scheduler with two worker processes, and shards that spill to disk."""
+"""Shards on a real Dask scheduler with two worker processes, and work divided to fit in memory."""
 
 import contextlib
 import subprocess
@@ -66,7 +66,6 @@ def cluster():
         yield address, first
 
 
-@pytest.mark.slow
 def test_a_cluster_gives_the_local_results_even_if_a_worker_dies_midway(shop, monkeypatch):
     monkeypatch.setenv("VIEWED", "orders")
     shop.config["setup"] = "create temp view viewed as from ${VIEWED}"  # each worker must run it
@@ -89,9 +88,13 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_dies_midway(shop, mo
     assert_same(shop.snapshot(TABLES), local)
 
 
-def test_many_shards_on_disk_give_the_results_of_one_in_memory(shop, monkeypatch):
+def test_work_in_the_smallest_pieces_gives_the_results_of_work_done_whole(shop, monkeypatch):
     whole = shop.snapshot(TABLES)
     monkeypatch.setattr(shards, "_SHARD_BYTES", 100_000)
     monkeypatch.setattr(shards, "_HELD_SHARE", 1e-5)
+    monkeypatch.setattr("abstats.engine.jobs._MOST_CELLS", 150)
+    monkeypatch.setattr("abstats.engine.jobs._ROUND_METRICS", 3)
+    monkeypatch.setattr("abstats.engine.unit_counts._MOST_COUNTS", 20)
+    monkeypatch.setattr("abstats.incremental.plan._CHUNK_CELLS", 1)
     shop.backfill(5, force=True)
     assert_same(shop.snapshot(TABLES), whole)

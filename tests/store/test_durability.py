@@ -37,7 +37,6 @@ def own(snapshot, name):
     return {table: rows.filter(experiment=name) for table, rows in snapshot.items()}
 
 
-@pytest.mark.slow
 def test_a_kill_leaves_each_experiment_old_or_new_and_the_next_run_resumes(shop):
     shop.backfill(5)
     old = shop.snapshot()
