@@ -100,7 +100,8 @@ def _recycled_instance() -> Iterator[Connection]:
         with contextlib.suppress(duckdb.Error):
             for (name,) in instance.execute(render("connect/detachable")).fetchall():
                 instance.execute(f"detach {identifier(name)}")
-            instance.execute("set temp_directory = ''")
+            # Setting the limit makes DuckDB hand back the memory that it has freed.
+            instance.execute("set temp_directory = ''; reset memory_limit")
             closing.pop_all()
             _idle.append(instance)
 
