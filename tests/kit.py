@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shutil
+from copy import deepcopy
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -97,6 +99,11 @@ class Shop:
         lines = (f"{key} = {toml(value)}\n" for key, value in self.config.items())
         path.write_text("".join(lines), encoding="utf-8")
         return path
+
+    def copy(self, folder):
+        """Another shop in the same state, which is cheaper than running one again."""
+        shutil.copytree(self.folder, folder)
+        return Shop(folder, **deepcopy(self.config))
 
     def sql(self, query, *parameters):
         with duckdb.connect(self.warehouse) as connection:

@@ -11,27 +11,36 @@ PURGE = f"delete from orders where \"at\" < '{at(2)}'"
 OLD_PURGE = f"delete from orders where \"at\" < '{at(-12.5)}' and user_id % 50 > 0"
 
 
-@pytest.fixture
-def shop(shop):
+@pytest.fixture(scope="module")
+def shops(tmp_path_factory):
+    """Before any run, while the experiment is live, and once it is final."""
+    folder = tmp_path_factory.mktemp("shops")
+    shop = Shop(folder / "shop")
     shop.populate(units=600)
     shop.sql("create table visits as from orders; create table archive as from orders")
     shop.config["sources"]["visits"] = ORDERS | {"table": "visits"}
     shop.config["metrics"]["visits"] = {"type": "mean", "source": "visits"}
     shop.config["defaults"] |= {"metrics": ["revenue", "visits"], "pre_period_days": 28}
-    return shop
+    live, final = shop.copy(folder / "live"), shop.copy(folder / "final")
+    live.run(4)
+    final.config["experiments"]["test"]["end_date"] = day(4)
+    final.run(8)
+    return {"shop": shop, "live": live, "final": final}
 
 
 @pytest.fixture
-def live(shop):
-    shop.run(4)
-    return shop
+def shop(shops, tmp_path):
+    return shops["shop"].copy(tmp_path / "shop")
 
 
 @pytest.fixture
-def final(shop):
-    shop.config["experiments"]["test"]["end_date"] = day(4)
-    shop.run(8)
-    return shop
+def live(shops, tmp_path):
+    return shops["live"].copy(tmp_path / "live")
+
+
+@pytest.fixture
+def final(shops, tmp_path):
+    return shops["final"].copy(tmp_path / "final")
 
 
 def stored(shop, first=0, last=4):

@@ -1,4 +1,3 @@
-import copy
 import re
 import shutil
 import subprocess
@@ -25,8 +24,7 @@ def files(folder):
 
 @pytest.fixture
 def own_shop(shop, tmp_path):
-    shutil.copytree(shop.folder, tmp_path / "shop")
-    return Shop(tmp_path / "shop", **copy.deepcopy(shop.config))
+    return shop.copy(tmp_path / "shop")
 
 
 def test_the_overview_puts_trouble_first_and_quotes_nightly_intervals(shop, report):

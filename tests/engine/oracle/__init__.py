@@ -28,6 +28,7 @@ class Oracle:
     def __init__(self, config, tables, twins):
         self.population = Population(config, tables, twins, Links, Traits)
         self.values = Values(self.population)
+        self._before = {}
 
     def results(self, experiment, metric_name, day):
         """The row of each dimension, segment and variant that has units."""
@@ -145,8 +146,11 @@ class Oracle:
         after = self.values.value(experiment, metric, unit, period)
         if mode == "off" or metric["type"] == "quantile":
             return Observed(unit, after)
-        further = self.values.covariates(experiment, metric, unit) if mode == "multi" else None
-        return Observed(unit, after, self.values.history(experiment, metric, unit), further)
+        # No as-of day enters these, so each day takes them from the first.
+        if (key := repr((experiment, metric, unit, mode))) not in self._before:
+            further = self.values.covariates(experiment, metric, unit) if mode == "multi" else None
+            self._before[key] = self.values.history(experiment, metric, unit), further
+        return Observed(unit, after, *self._before[key])
 
 
 def _capped(metric, observed, field):

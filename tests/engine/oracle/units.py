@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 ONE_DAY = timedelta(1)
@@ -52,6 +53,7 @@ class Population:
         self.config, self.tables, self.twins = config, tables, twins
         self.zone = ZoneInfo(config.get("timezone", "UTC"))
         self._units, self._cuts, self._rows, self._ever = {}, {}, {}, {}
+        self.cut, self.dates, self.midnight = map(cache, (self.cut, self.dates, self.midnight))
         self.links = links(self)
         self.traits = traits(self, self.links)
 
@@ -81,7 +83,7 @@ class Population:
     def cut(self, source):
         """A function that gives the time which the source would log for a moment."""
         step, origin = self._grain(self.config["sources"][source])
-        return lambda moment: moment - (moment - origin) % step
+        return cache(lambda moment: moment - (moment - origin) % step)
 
     def step(self, keys):
         return self._grain(keys)[0]
