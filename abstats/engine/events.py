@@ -12,6 +12,7 @@ from abstats.engine.layout import Layout
 from abstats.engine.numbering import Numbering
 from abstats.engine.ordering import grouped, in_time_order
 from abstats.engine.partition import Piece
+from abstats.warehouse.storage import array_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class EventFiles:
         layout, storage = self.layout, self.layout.columns[source]
         kinds: dict[str, type] = {"key": np.int64, "time": np.int64}
         for at in (at for place in storage.places.values() for at in place if at is not None):
-            kinds |= {} if storage.stored[at].is_every_row else {str(at): np.bool_}
+            column = storage.stored[at]
+            kinds |= {} if column.is_every_row else {array_of(at, column): np.uint8}
         if source in layout.linked:
             kinds |= {f"takers{at // 8}": np.uint8 for at in range(layout.measured)}
         return {name: np.empty(0, kind) for name, kind in kinds.items()}

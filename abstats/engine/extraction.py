@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from abstats.engine.scans import Run, extract_runs
 from abstats.warehouse.extract import Extract, count_exposed_rows, value_columns
 from abstats.warehouse.memory import with_room
 from abstats.warehouse.reader import Warehouse
+from abstats.warehouse.storage import array_of
 from abstats.warehouse.streams import BEFORE_ALL, EXPOSURES, Stream, Survey, digest
 from abstats.warehouse.traits import trait_columns
 from abstats.warehouse.workers import shares
@@ -56,7 +57,8 @@ def source_feeds(
 ) -> Iterator[Feed]:
     for source, own in days.items():
         table, values = warehouse.source(source), value_columns(extract, source)
-        columns = ["key", "time", *values, *(["linked"] if source in extract.linked else [])]
+        arrays = dict.fromkeys(starmap(array_of, values.items()))
+        columns = ["key", "time", *arrays, *(["linked"] if source in extract.linked else [])]
         # The fingerprints are of the ids as they are written, not as they are matched.
         keys = [key(table, extract.unit_type) for key in (warehouse.key, warehouse.linked_key)]
         form = digest(columns, keys, [*map(warehouse.column, values.values())], {**table.kinds})

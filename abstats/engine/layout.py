@@ -16,7 +16,7 @@ from abstats.engine.numbering import Numbering, scramble
 from abstats.engine.totals import SKIPPED, previous_rows, running_sums
 from abstats.naming import as_name
 from abstats.stats.cluster_counts import MISSING
-from abstats.warehouse.storage import Storage
+from abstats.warehouse.storage import Storage, array_of, bit_of
 
 # Arrays by table and column. "units" has `key`. "entries" has a row for each unit and experiment
 # that it entered, in order of experiment; `by_unit` and `starts` give their order by unit. For
@@ -224,12 +224,17 @@ class OpenShard:
         if column.is_every_row:
             return np.ones(len(self.events(column.source, "time")))
         position, flag = self.layout.columns[column.source].places[column]
-        stored = self.events(column.source, str(position))
+        stored = self._stored(column.source, position)
         if flag is not None:
-            stored = np.where(self.events(column.source, str(flag)), stored, SKIPPED)
+            stored = np.where(self._stored(column.source, flag), stored, SKIPPED)
         stored = stored.astype(np.float64, copy=False)
         if not column.distinct:
             return stored
         numbering = Numbering()
         numbers = numbering.add(scramble(stored.view(np.int64)))
         return previous_rows(numbers, numbering.count, stored)
+
+    def _stored(self, source: str, position: int) -> Array:
+        column = self.layout.columns[source].stored[position]
+        values = self.events(source, array_of(position, column))
+        return values & bit_of(position) != 0 if column.value is None else values

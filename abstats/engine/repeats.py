@@ -8,7 +8,7 @@ import numpy as np
 from abstats.arrays import Ints, Rows
 from abstats.config.experiments import Experiment
 from abstats.engine.jit import index, kernel
-from abstats.warehouse.entries import bounds
+from abstats.warehouse.entries import bounds, turns
 from abstats.warehouse.reader import Warehouse
 
 _REMEMBERED = 1 << 14  # units, of which a bucket of one file holds a few thousand
@@ -21,11 +21,8 @@ def edges_of(experiment: Experiment, warehouse: Warehouse) -> list[int] | None:
     """
     if experiment.keys.switchback:
         return None
-    table, calendar = warehouse.exposures, warehouse.project.calendar
-    changes = [phase.start for phase in experiment.phases[1:]]
-    if table.daily:
-        changes = [table.midnight(calendar.day_of(time), calendar) for time in changes]
-    return sorted([*bounds(experiment, table.daily, warehouse), *changes])
+    dates = bounds(experiment, warehouse.exposures.daily, warehouse)
+    return [*dates, *turns(warehouse, experiment)[1:-1]]
 
 
 def without_repeats(rows: Rows, starts: Ints, edges: list[int]) -> tuple[Rows, Ints]:

@@ -66,7 +66,7 @@ def entries_query(
     arms = [
         (e.name, variant, *span, *bounds(e, table.daily, warehouse))
         for e in experiments
-        for phase, span in zip(e.phases, pairwise(_turns(warehouse, e)), strict=True)
+        for phase, span in zip(e.phases, pairwise(turns(warehouse, e)), strict=True)
         for variant in variants
         if replace(e.variants, split=phase.split).is_arm(as_name(variant))
     ]
@@ -82,7 +82,7 @@ def entries_query(
     return render("read/entries", arms=arms or [("", "", 0, 0, 0, 0)], calendar=calendar, **query)
 
 
-def _turns(warehouse: Warehouse, experiment: Experiment) -> list[int]:
+def turns(warehouse: Warehouse, experiment: Experiment) -> list[int]:
     """Where each phase begins and the last ends, on the exposure table's clock."""
     table, calendar = warehouse.exposures, warehouse.project.calendar
     later = experiment.phases[1:]

@@ -18,6 +18,7 @@ from abstats.warehouse.ids import hashed
 from abstats.warehouse.names import Names
 from abstats.warehouse.queries import fetch, register, render, stream
 from abstats.warehouse.reader import Warehouse
+from abstats.warehouse.storage import array_of, bit_of
 from abstats.warehouse.tables import Table
 from abstats.warehouse.traits import TraitColumn, trait_columns
 
@@ -98,7 +99,7 @@ def read_attributes(
 def read_events(
     warehouse: Warehouse, extract: Extract, source: str, days: Sequence[range]
 ) -> Iterator[Rows]:
-    """Each value column is named by its position. One that counts every row is left out.
+    """Values are in the arrays that `array_of` names. A column that counts every row has none.
 
     In a source with linked ids, `linked` marks the rows whose key is one.
     """
@@ -125,10 +126,15 @@ def read_events(
         if is_linked:
             key = hashed(batch["key"]).fill_null(hashed(batch["linked"]))
             plain = plain.with_columns(key, linked=batch["key"].is_null())
-        yield _arrays(plain) | {
-            name: _values(series, column)
-            for (name, column), series in zip(stored.items(), values, strict=True)
-        }
+        rows = _arrays(plain)
+        for (at, column), series in zip(stored.items(), values, strict=True):
+            name = array_of(at, column)
+            if column.value is None:
+                flags = series.is_not_null().cast(pl.UInt8).to_numpy()
+                rows[name] = flags * bit_of(at) | rows.get(name, 0)
+            else:
+                rows[name] = _values(series, column)
+        yield rows
 
 
 def count_exposed_rows(warehouse: Warehouse, extract: Extract, source: str, day: int) -> int:
@@ -138,9 +144,9 @@ def count_exposed_rows(warehouse: Warehouse, extract: Extract, source: str, day:
     return sum(len(rows["key"]) for rows in batches)
 
 
-def value_columns(extract: Extract, source: str) -> dict[str, Column]:
+def value_columns(extract: Extract, source: str) -> dict[int, Column]:
     numbered = enumerate(extract.columns[source])
-    return {str(position): column for position, column in numbered if not column.is_every_row}
+    return {position: column for position, column in numbered if not column.is_every_row}
 
 
 def read_spans(warehouse: Warehouse, extract: Extract) -> Rows:
@@ -217,9 +223,7 @@ def _traits(batch: pl.DataFrame, traits: Mapping[int, TraitColumn], names: Names
 
 
 def _values(series: pl.Series, column: Column) -> Array:
-    """Flags as booleans. Numbers with -inf where the row is not counted, and NaN if not finite."""
-    if column.value is None:
-        return series.is_not_null().to_numpy()
+    """With -inf where the row is not counted, and NaN if it is not finite."""
     if not column.distinct and not series.has_nulls():
         values = series.to_numpy()
         if np.isfinite(values).all():

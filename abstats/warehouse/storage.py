@@ -17,6 +17,15 @@ class Storage:
         return Storage(self.stored, {column: self.places[column] for column in columns})
 
 
+def array_of(position: int, column: Column) -> str:
+    """The name of the array that holds a stored column. Flags share bytes: see `bit_of`."""
+    return f"flags{position // 8}" if column.value is None else str(position)
+
+
+def bit_of(position: int) -> int:
+    return 1 << position % 8
+
+
 def arrange(columns: Iterable[Column]) -> Storage:
     by_value: dict[Column, list[Column]] = {}
     for column in columns:

@@ -3,7 +3,7 @@
 -- columns, and of the flag that masks it), text_ids, texts (for each of columns, whether it may be
 -- text), sums and counts (places likewise, to be totalled), and those of source_rows.sql.
 -- A sum ignores the order of rows, and unlike XOR it does not let duplicates cancel. Sums of 32
--- bits cannot overflow, and masking with & is three times as fast as CASE or FILTER.
+-- bits cannot overflow, and masking with & or * is three times as fast as CASE or FILTER.
 select
     count(*) as rows,
     min(_time) as first,
@@ -11,14 +11,13 @@ select
     {% for value, flag in places %}
     , (
         sum((_row >> 32)::bigint)
-        + sum(_hash{{ value }} & -(_value{{ value if flag is none else flag }} is not null)::bigint
-            {% if flag is not none %} & -(_value{{ value }} is not null)::bigint {% endif %})
+        + sum(_hash{{ value }}
+            {% if flag is not none %} & -(_value{{ flag }} is not null)::bigint {% endif %})
     )::ubigint
     {% endfor %}
     {% for value, flag in sums %}
-    , sum(case when isfinite(_value{{ value }})
-        {% if flag is not none %} and _value{{ flag }} is not null {% endif %}
-        then _value{{ value }} else 0 end)
+    , sum(_finite{{ value }}
+        {% if flag is not none %} * (_value{{ flag }} is not null)::double {% endif %})
     {% endfor %}
     {% for value, _ in counts %}
     , count(_value{{ value }})::double
@@ -28,7 +27,10 @@ from (
         {% for column in columns %}
         {% set value = "_value" ~ loop.index0 %}
         , (hash(hash(_row, {{ value | hashed_twice if texts[loop.index0] else value }})) >> 32)
-            ::bigint as _hash{{ loop.index0 }}
+            ::bigint & -({{ value }} is not null)::bigint as _hash{{ loop.index0 }}
+        {% endfor %}
+        {% for value in sums | map("first") | unique %}
+        , case when isfinite(_value{{ value }}) then _value{{ value }} else 0 end as _finite{{ value }}
         {% endfor %}
     from (select *, hash({{ "_key" | hashed_twice if text_ids else "_key" }}, _time) as _row from (
 {% include "read/source_rows.sql" %}
