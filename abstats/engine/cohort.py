@@ -35,6 +35,7 @@ class Cohort(Periods):
         counted = np.flatnonzero((start < stop) & (shard.arms[own] >= 0))
         super().__init__(shard.of(job.experiment.name), job, counted + own.start)
         self.start, self.stop, self.arms = start[counted], stop[counted], shard.arms[own][counted]
+        self.whole_shard = shard  # which has what all experiments share
         self._spells: dict[object, Spells] = {}
 
     @cached_property
@@ -56,7 +57,7 @@ class Cohort(Periods):
 
     @cached_property
     def clusters(self) -> Ints:
-        return self.shard.clusters.take(self._entries)
+        return self.whole_shard.clusters.take(self._entries)
 
     def draw(self, seed: int) -> Floats:
         """A uniform number for each unit, which depends on its id and the seed alone."""

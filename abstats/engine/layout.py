@@ -136,7 +136,8 @@ class OpenShard:
         if source not in self.layout.linked or (taken := self._rows_taken(source)) is None:
             return values
         if (key := (source, name)) not in self._arrays:
-            self._arrays[key] = taken.searchsorted(values) if name == "starts" else values[taken]
+            own = taken.searchsorted(values) if name == "starts" else values.take(taken)
+            self._arrays[key] = own
         return self._arrays[key]
 
     def _rows_taken(self, source: str) -> Ints | None:
@@ -144,7 +145,7 @@ class OpenShard:
         assert self._experiment is not None, "a linked source is read through `of`"
         if source not in self._taken:
             byte, bit = divmod(self._experiment, 8)
-            bits = self._source(source)[f"takers{byte}"] & 1 << bit
+            bits = self._source(source)[f"takers{byte}"] & 1 << bit != 0
             self._taken[source] = None if bits.all() else np.flatnonzero(bits)
         return self._taken[source]
 

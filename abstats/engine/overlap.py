@@ -11,7 +11,7 @@ from abstats.moments import Moments, Variables
 
 def overlap(cohort: Cohort, spells: Spells, last: Floats) -> Moments:
     """Moments[any experiment's arm, this one's group] of the outcome, last[variable, spell]."""
-    shard, present = cohort.shard, np.flatnonzero(spells.stop == len(cohort.days))
+    shard, present = cohort.whole_shard, np.flatnonzero(spells.stop == len(cohort.days))
     units, starts = cohort.units[spells.rows[present]], shard.entries("starts")
     # One more cell takes the entries that do not count, which spares a branch for each.
     cells = int(shard.layout.first_cell[-1]) + 1

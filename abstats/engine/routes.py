@@ -87,9 +87,9 @@ class Routes:
 
         def merged(name: str, values: Array) -> Array:
             bits = np.full(len(own), _EVERY_EXPERIMENT, np.uint8)
-            return np.r_[rows["key"][own] if name == "key" else bits, values[takers]]
+            return np.r_[rows["key"][own] if name == "key" else bits, values.take(takers)]
 
-        found = {name: values[chosen] for name, values in rows.items()}
+        found = {name: values.take(chosen) for name, values in rows.items()}
         return found | {name: merged(name, values) for name, values in self._takers.items()}
 
 

@@ -82,7 +82,7 @@ def look(
     counted = [one for one in subjects[: len(batch)] if one.experiment.name in seen]
     for table in project.keys.attributes:
         try:
-            _count_attributes(warehouse, table, counted, seen, day)
+            _count_attributes(warehouse, table, counted, seen, state, day)
         except AbstatsError as error:  # one that is only watched counts as it last was
             if any(attribute_source(table) in one.used for one in counted):
                 raise TransientError(str(error)) from None
@@ -188,6 +188,7 @@ def _count_attributes(
     name: str,
     subjects: Sequence[_Subject],
     seen: dict[str, dict[str, Seen]],
+    state: State,
     through: int,
 ) -> None:
     """Add one table of attributes to what was seen."""
@@ -202,13 +203,15 @@ def _count_attributes(
     tables = [table] if ids.own else [table, keys.sources[LINKS]]
     read = [(t.selection, t.unit, t.time, t.timezone, t.daily) for t in tables]
     days: dict[str, dict[int, Day]] = {experiment: {} for experiment in spans}
-    counts = count_described(warehouse, name, experiments, range(min(edges), max(edges)))
-    for experiment, day, units in counts:
+    origins = {experiment: digest(seen[experiment][EXPOSURES].origin, read) for experiment in spans}
+    whole, counted = range(min(edges), max(edges)), state.counted(list(origins.values()))
+    for experiment, day, units, own in count_described(
+        warehouse, name, experiments, whole, counted
+    ):
         if day in spans[experiment]:
-            days[experiment][day] = Day(units, units, 0)
-    for experiment, span in spans.items():
-        origin = digest(seen[experiment][EXPOSURES].origin, read)
-        seen[experiment][source] = Seen(origin, origin, span, days[experiment])
+            days[experiment][day] = Day(units, units, own)
+    for experiment, origin in origins.items():
+        seen[experiment][source] = Seen(origin, origin, spans[experiment], days[experiment])
 
 
 def _keyed(origin: str, source: str, experiment: Experiment) -> str:

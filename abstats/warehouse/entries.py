@@ -78,8 +78,9 @@ def entries_query(
         for variant in variants
         if as_name(variant) not in e.variants.ignored
     ]
-    query = exposure_query(warehouse, experiments, day)
-    return render("read/entries", arms=arms or [("", "", 0, 0, 0, 0)], calendar=calendar, **query)
+    no_arm = experiments[0].name, "", 0, 0, 0, 0
+    query = exposure_query(warehouse, experiments, day) | {"arms": arms or [no_arm]}
+    return warehouse.kept(render("read/entries", calendar=calendar, **query))
 
 
 def turns(warehouse: Warehouse, experiment: Experiment) -> list[int]:

@@ -130,7 +130,7 @@ def read_events(
         for (at, column), series in zip(stored.items(), values, strict=True):
             name = array_of(at, column)
             if column.value is None:
-                flags = series.is_not_null().cast(pl.UInt8).to_numpy()
+                flags = series.fill_null(False).cast(pl.UInt8).to_numpy()
                 rows[name] = flags * bit_of(at) | rows.get(name, 0)
             else:
                 rows[name] = _values(series, column)

@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 _PER_CORE = 1_500_000_000
 _LEAST = 128_000_000
-_FIRST_SHARE, _LAST_SHARE = 1 / 24, 3 / 4
+_FIRST_SHARE, _LENT_SHARE, _LAST_SHARE = 1 / 24, 1 / 3, 3 / 4
 _GROWTH = 3
 
 
@@ -50,6 +50,13 @@ def sparing(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
     connection.execute(f"set memory_limit = '{_LEAST}B'")
     yield
     connection.execute("reset memory_limit; reset variable abstats_most_memory")
+
+
+def lend(connection: duckdb.DuckDBPyConnection, planned: int) -> int:
+    """Give DuckDB more, for work that would crawl on disk rather than fail. Returns how much."""
+    more = max(int(planned * _LENT_SHARE) - (limit := _limits(connection)[0]), 0)
+    connection.execute(f"set memory_limit = '{limit + more}B'")
+    return more
 
 
 def with_room(connection: duckdb.DuckDBPyConnection, action: Callable[[], Value]) -> Value:

@@ -21,7 +21,7 @@ from abstats.errors import AbstatsError
 from abstats.warehouse import tables
 from abstats.warehouse.connection import connect
 from abstats.warehouse.ids import as_key
-from abstats.warehouse.memory import limited
+from abstats.warehouse.memory import lend, limited, with_room
 from abstats.warehouse.origins import could_be_sql
 from abstats.warehouse.paths import relative_to
 from abstats.warehouse.queries import QUERY_ERRORS, Connection, cause, describe, fetch, identifier
@@ -42,10 +42,22 @@ class Warehouse:
         self.workers = workers or Workers()
         self.project, self.connection, self.memory = project, connection, memory
         self._tables: dict[str, Table | AbstatsError] = {}
+        self._kept: dict[str, str] = {}
 
     @property
     def exposures(self) -> Table:
         return self._once("exposures", self._exposures)
+
+    def kept(self, query: str) -> str:
+        """The same rows from a temporary table, for a query on every unit that several use."""
+        if query not in self._kept:
+            if not self._kept:
+                self.memory -= lend(self.connection, self.memory)
+            name = f"abstats_kept{len(self._kept)}"
+            create = f"create temp table {name} as {query}"
+            with_room(self.connection, lambda: self.connection.execute(create))
+            self._kept[query] = f"from {name}"
+        return self._kept[query]
 
     def attributes(self, name: str) -> Table:
         return self._table(f"attributes.{name}", self.project.keys.attributes[name], [])

@@ -192,6 +192,7 @@ def _scan_source(
         columns=[warehouse.column(column) for column in storage.stored],
         text_ids=len(raw) == 1 and not table.has_integer(ids.names[0]),
         texts=[column.distinct for column in storage.stored],
+        flags=[column.value is None for column in storage.stored],
         places=[storage.places[column] for column in columns],
         sums=[storage.places[column] for column in sums],
         counts=[storage.places[column] for column in counts],

@@ -195,7 +195,8 @@ def _bind_key(connection: Connection, table: Table, text: str, key: str) -> tupl
 
 
 def column_sql(connection: Connection, table: Table, column: Column) -> str:
-    """SQL for a column's value, NULL where the row is not counted. Errors start with the key."""
+    """SQL for a column's value, NULL where the row is not counted; or, if it has no value, for
+    whether the row is counted. Errors start with the key."""
     value, kind = "true", "boolean"
     if column.value is not None:
         value, kind = bind(connection, table, column.value, "value")
@@ -214,7 +215,11 @@ def column_sql(connection: Connection, table: Table, column: Column) -> str:
             )
     if column.where is None:
         return value
-    return f"case when {condition(connection, table, column.where)} then {value} end"
+    where = condition(connection, table, column.where)
+    # CASE is slow, but outside it one side of AND cannot keep the other from failing.
+    if column.value is None and not re.search(r"\b(and|or)\b", where, re.IGNORECASE):
+        return where
+    return f"case when {where} then {value} end"
 
 
 def condition(connection: Connection, table: Table, text: str) -> str:

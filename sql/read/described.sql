@@ -1,15 +1,17 @@
--- One row for each experiment and day in abstats_steps: how many of the units that were exposed
--- on it had a row in a table of attributes by then. Unlike a count by day of entry, it cannot fall
--- when exposures arrive late or the experiment's dates move.
--- Parameters: rows (the query of exposure_rows.sql), exposures, table, unit (SQL for its id), links
--- (their query, if its ids are of the linked type), calendar, step (microseconds), and the table
--- abstats_steps (time_step, day).
-select _experiment, day, count(*)
-from (
-    select _experiment, _key, day, max(_time) as _last
-    from ({{ rows }}) join abstats_steps on _time // {{ step }} = time_step
-    group by all
-)
+-- One row for each experiment and day in abstats_steps, on the exposures of units that had a row in
+-- a table of attributes by then: their fingerprint or, with `counting`, how many units they are.
+-- Unlike a count by day of entry, that cannot fall when exposures arrive late or dates move.
+-- Parameters: counting, text_ids, rows (the query of exposure_rows.sql), exposures, table, unit (SQL
+-- for its id), links (their query, if its ids are of the linked type), calendar, step
+-- (microseconds), and the table abstats_steps (time_step, day).
+select _experiment, day,
+    {% if counting %}
+    count(distinct _key)
+    {% else %}
+    sum(hash(hash({{ "_key" | hashed_twice if text_ids else "_key" }}, _time)) >> 32)::ubigint
+    {% endif %}
+from ({{ rows }})
+join abstats_steps on _time // {{ step }} = time_step
 join (
     select _key, min({{ "greatest(_first, _since)" if links else "_first" }}) as _described
     from (
@@ -24,5 +26,5 @@ join (
     {% endif %}
     group by _key
 ) using (_key)
-where _described <= {{ exposures.instant("_last", calendar) }}
+where _described <= {{ exposures.instant("_time", calendar) }}
 group by all

@@ -4,6 +4,11 @@
 -- Parameters: entries, links (their queries), names (the experiments, in order of their bits),
 -- never (an instant after all others), units (see unit_filter.sql).
 create or replace temp table abstats_spans as
+with _abstats_links as materialized (
+    select *, count(*) over (partition by _linked) > 1 as _shared from ({{ links }})
+), _abstats_takers as not materialized (
+    from ({{ entries }}) join _abstats_links using (_key)
+)
 select
     _linked,
     _key,
@@ -19,11 +24,12 @@ select
     end)::utinyint as takers{{ loop.index0 }}
     {% endfor %}
 from (
-    select *, coalesce(min(_since) over (
+    from _abstats_takers select *, {{ never }} as _until where not _shared
+    union all
+    from _abstats_takers select *, coalesce(min(_since) over (
         partition by _experiment, _linked order by _entry, _since, _key
         rows between unbounded preceding and 1 preceding
-    ), {{ never }}) as _until
-    from ({{ entries }}) join ({{ links }}) using (_key)
+    ), {{ never }}) where _shared
 )
 where greatest(_since, _entry) < _until and {% include "read/unit_filter.sql" %}
 
