@@ -43,7 +43,7 @@ def by_days_since_entry(cohort: Cohort, daily: UnitValues) -> ClusterTotals:
 
 def by_overlap(cohort: Cohort, spells: Spells, last: Floats) -> ClusterTotals:
     """Grouped by any experiment's arm and this one's, of the outcome in last[variable, spell]."""
-    shard, present = cohort.shard, np.flatnonzero(spells.stop == len(cohort.days))
+    shard, present = cohort.whole_shard, np.flatnonzero(spells.stop == len(cohort.days))
     units, starts = cohort.units[spells.rows[present]], shard.entries("starts")
     owners, entries = ragged(starts[units], starts[units + 1])
     cells = shard.cells(int(cohort.days[-1]))[entries].astype(np.int64)

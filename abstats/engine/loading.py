@@ -35,7 +35,7 @@ from abstats.warehouse.traits import trait_columns
 from abstats.warehouse.workers import local_threads
 
 DAYS_PER_JOB = 100
-_SHARD_BYTES = 120_000_000
+_SHARD_BYTES = 70_000_000
 _SMALLEST_SHARD_BYTES = 8_000_000
 _HELD_SHARE = 0.5  # of the memory limit, for shards; the rest of them wait on disk
 _MEMORY_PER_SHARD = 12  # a thread works on three times a shard, and threads get a quarter
