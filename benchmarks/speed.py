@@ -9,12 +9,13 @@ import argparse
 from pathlib import Path
 
 import features
+import memory
 import reference
 import scaling
 import shapes
 from harness import Bench
 
-GROUPS = {module.__name__: module.CASES for module in (reference, scaling, shapes, features)}
+GROUPS = {own.__name__: own.CASES for own in (reference, scaling, shapes, features, memory)}
 REPEATS = {"reference": 3, "scaling": 3}  # the other groups' cases are timed once
 
 

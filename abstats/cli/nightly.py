@@ -177,9 +177,11 @@ def _project(config: Path | None, command: str, dry_run: bool) -> "Project":
 
 
 def _execute(project: "Project", request: "Request", no_prefect: bool) -> None:
+    from abstats.allocator import reuse_freed
     from abstats.notify.failures import telling_of_failure
     from abstats.pipeline import Runner, execute
 
+    reuse_freed(project.keys.memory_limit)
     with (
         telling_of_failure(project.path, request.command, request.dry_run),
         common.progress("Experiments") as watch,

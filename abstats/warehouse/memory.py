@@ -52,11 +52,10 @@ def sparing(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
     connection.execute("reset memory_limit; reset variable abstats_most_memory")
 
 
-def lend(connection: duckdb.DuckDBPyConnection, planned: int) -> int:
-    """Give DuckDB more, for work that would crawl on disk rather than fail. Returns how much."""
-    more = max(int(planned * _LENT_SHARE) - (limit := _limits(connection)[0]), 0)
-    connection.execute(f"set memory_limit = '{limit + more}B'")
-    return more
+def lend(connection: duckdb.DuckDBPyConnection, planned: int) -> None:
+    """Give DuckDB more, for work that would crawl on disk rather than fail."""
+    limit = max(int(planned * _LENT_SHARE), _limits(connection)[0])
+    connection.execute(f"set memory_limit = '{limit}B'")
 
 
 def with_room(connection: duckdb.DuckDBPyConnection, action: Callable[[], Value]) -> Value:

@@ -51,8 +51,7 @@ class Warehouse:
     def kept(self, query: str) -> str:
         """The same rows from a temporary table, for a query on every unit that several use."""
         if query not in self._kept:
-            if not self._kept:
-                self.memory -= lend(self.connection, self.memory)
+            lend(self.connection, self.memory)
             name = f"abstats_kept{len(self._kept)}"
             create = f"create temp table {name} as {query}"
             with_room(self.connection, lambda: self.connection.execute(create))
@@ -105,7 +104,15 @@ class Warehouse:
         try:
             return tables.condition(self.connection, self.exposures, experiment.keys.where)
         except AbstatsError as error:
-            raise AbstatsError(f"{self.project.section(experiment, 'where')}.{error}") from None
+            message = f"{self.project.section(experiment, 'where')}.{error}"
+            for name, keys in self.project.keys.attributes.items():
+                for column in (c for c in keys.columns if f'"{c}" not found' in message):
+                    message = (
+                        f"{message.partition('Binder Error')[0]}{column!r} is in attributes.{name},"
+                        " and only the exposures' columns can filter. Use it in dimensions, or"
+                        " select its units in exclude_units."
+                    )
+            raise AbstatsError(message) from None
 
     def excluded(self, experiment: Experiment) -> str | None:
         """A query for the distinct keys of `exclude_units`, as `_key`."""

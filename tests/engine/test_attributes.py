@@ -160,3 +160,9 @@ def test_config_errors(shop, keys, attributes, words):
     shop.config["attributes"] |= attributes
     with pytest.raises(ConfigError, match=words):
         load_project(shop.path)
+
+
+def test_an_attribute_in_where_is_named_as_one(shop):
+    shop.keys["where"] = "plan = 'pro'"
+    with pytest.raises(RunFailedError, match=r"test\.where: .*'plan' is in attributes\.plans, and"):
+        shop.run(2)

@@ -147,3 +147,29 @@ def test_faults_in_files_are_named(shop):
     for (name, clue), error in zip(faults.items(), errors, strict=True):
         assert error.startswith(f"sources.{name}.file: ")
         assert clue in error.partition(": ")[2]
+
+
+def test_many_filters_on_one_source_each_count_their_own_rows(shop):
+    """More than share a byte, with NULLs, and one whose second half fails on other rows."""
+    shop.populate().sql(
+        """alter table orders add note text;
+        update orders set note = ['3', 'gift', null, '40'][1 + amount::int % 4]"""
+    )
+    filters = [f"amount > {n}" for n in range(10, 20)]
+    filters += ["note = 'gift'", "note is null", "note <> 'gift' and note::int > 5", "null::bool"]
+    metrics = {}
+    for n, where in enumerate(filters):
+        metrics[f"rows{n}"] = {"type": "mean", "source": "orders", "where": where}
+        metrics[f"sum{n}"] = metrics[f"rows{n}"] | {"value": "amount"}
+    shop.config["metrics"] = metrics
+    shop.config["defaults"] |= {"metrics": list(metrics), "cuped": "off"}
+    shop.run(7)
+    found = dict(shop.table("latest_results", variant="b").select("metric", "mean").rows())
+    [(units,)] = shop.sql("select count(*) from exposures where variant = 'b'")
+    for n, where in enumerate(filters):
+        [(rows, total)] = shop.sql(
+            f"""select count(*), coalesce(sum(amount), 0)
+            from (from orders where case when {where} then true end) as o
+            join exposures as e using (user_id) where variant = 'b' and o.at >= e.at"""
+        )
+        assert (found[f"rows{n}"], found[f"sum{n}"]) == pytest.approx((rows / units, total / units))
