@@ -119,6 +119,13 @@ def test_traffic_shares(db, chances, floor, shares):
     assert found.sum() == pytest.approx(1)
 
 
+def test_an_invalid_experiment_steers_no_traffic(db):
+    experiment(db, "x", "invalid", state="running")
+    arm(db, "x", "a", chance_to_be_best=0.01)
+    arm(db, "x", "b", chance_to_be_best=0.99)
+    assert fetch(db, "from traffic_shares")["share"].to_list() == pytest.approx([0.5, 0.5])
+
+
 def test_everything_in_the_file_has_a_comment(shop):
     own = "where schema_name = 'abstats'"
     relations = shop.sql(
