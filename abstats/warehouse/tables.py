@@ -216,10 +216,11 @@ def column_sql(connection: Connection, table: Table, column: Column) -> str:
     if column.where is None:
         return value
     where = condition(connection, table, column.where)
-    # CASE is slow, but outside it one side of AND cannot keep the other from failing.
-    if column.value is None and not re.search(r"\b(and|or)\b", where, re.IGNORECASE):
-        return where
-    return f"case when {where} then {value} end"
+    if re.search(r"\b(and|or)\b", where, re.IGNORECASE):
+        # One side can keep the other from failing only inside a CASE. DuckDB would lift a first
+        # branch out of it, if two columns had the same one.
+        return f"case when {table.time} is null then null when {where} then {value} end"
+    return where if column.value is None else f"case when {where} then {value} end"
 
 
 def condition(connection: Connection, table: Table, text: str) -> str:
