@@ -15,7 +15,7 @@ from abstats.segments import ALL
 # adding two needs several more.
 _MEMORY_PER_CELL = 30_000
 _MOST_CELLS = 100_000
-_ROUND_METRICS = 16  # a shard keeps some 40 bytes a row for each metric, to share among jobs
+ROUND_METRICS = 16  # a shard keeps arrays by row for each of a pass's, to share among jobs
 _RANKING_WEIGHT = 5  # a quantile's cell has a histogram too, and the values near its rank
 NOVELTY_WEIGHT = 7
 
@@ -79,8 +79,8 @@ def weight(metric: Metric) -> int:
 def rounds(jobs: Sequence[Job], most: int) -> Iterator[list[Job]]:
     """The metrics that can be measured, in lists of jobs that have at `most` so many cells."""
     names = list(dict.fromkeys(metric.name for job in jobs for metric in job.metrics))
-    for at in range(0, len(names), _ROUND_METRICS):
-        yield from _rounds_of(jobs, set(names[at : at + _ROUND_METRICS]), most)
+    for at in range(0, len(names), ROUND_METRICS):
+        yield from _rounds_of(jobs, set(names[at : at + ROUND_METRICS]), most)
 
 
 def _rounds_of(jobs: Sequence[Job], names: set[str], most: int) -> Iterator[list[Job]]:

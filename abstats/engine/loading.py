@@ -15,6 +15,7 @@ from abstats.engine.clock import Clock
 from abstats.engine.codes import Codes, unify_codes
 from abstats.engine.events import EventFiles
 from abstats.engine.extraction import Feed, exposure_feeds, find_blocks, source_feeds
+from abstats.engine.jobs import ROUND_METRICS
 from abstats.engine.layout import Layout, arms_of, strays_of
 from abstats.engine.numbering import scramble
 from abstats.engine.partition import Piece
@@ -40,6 +41,7 @@ _SMALLEST_SHARD_BYTES = 8_000_000
 _HELD_SHARE = 0.5  # of the memory limit, for shards; the rest of them wait on disk
 _MEMORY_PER_SHARD = 12  # a thread works on three times a shard, and threads get a quarter
 _UNIT_DAY_BYTES = 24  # in a job's arrays by unit and day, which must stay small too
+_COLUMN_BYTES = 50  # derived from each row for each column of a pass, in half of the memory
 _ENTRY_BYTES = 30  # besides its traits, for each exposure
 
 Need = tuple[Inputs, Sequence[Metric], int]  # these metrics, up to this day
@@ -70,9 +72,19 @@ def load_shards(
     threads = workers.threads(memory)
     largest = min(_SHARD_BYTES, memory // (_MEMORY_PER_SHARD * local_threads(memory)))
     count = max(work // largest + 1, min(threads, work // _SMALLEST_SHARD_BYTES))
+    count = max(count, _derived_bytes(builder) * 2 * local_threads(memory) // memory + 1)
     count += -count % threads if count > threads else 0
     room = int(count * memory * _HELD_SHARE / max(size, 1)) if workers.is_local else 0
     return Shards(builder, count, room, workers, memory)
+
+
+def _derived_bytes(builder: Builder) -> int:
+    """Filters take a bit each in the files, so the files' size says little of this."""
+    return _COLUMN_BYTES * sum(
+        piece.file.arrays["key"][1] * min(len(builder.layout.columns[name].places), ROUND_METRICS)
+        for name, pieces in builder.events.pieces.items()
+        for piece in pieces
+    )
 
 
 def _builder(

@@ -93,7 +93,7 @@ def test_work_in_the_smallest_pieces_gives_the_results_of_work_done_whole(shop, 
     monkeypatch.setattr(shards, "_SHARD_BYTES", 100_000)
     monkeypatch.setattr(shards, "_HELD_SHARE", 1e-5)
     monkeypatch.setattr("abstats.engine.jobs._MOST_CELLS", 150)
-    monkeypatch.setattr("abstats.engine.jobs._ROUND_METRICS", 3)
+    monkeypatch.setattr("abstats.engine.jobs.ROUND_METRICS", 3)
     monkeypatch.setattr("abstats.engine.unit_counts._MOST_COUNTS", 20)
     monkeypatch.setattr("abstats.incremental.plan._CHUNK_CELLS", 1)
     shop.backfill(5, force=True)
