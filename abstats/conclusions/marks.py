@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from abstats.config.experiments import Experiment
+from abstats.health.source_checks import EXPOSURES_SUBJECT
 from abstats.stats import DAY_KEY
 from abstats.statuses import ATTRIBUTE_BALANCE, MARKED, SOURCE_CHECKS
 
@@ -25,7 +26,11 @@ def mark(
         for name, metric in e.metrics.items()
         for measure in metric.measures
     ]
-    rows += [(e.name, e.primary.name, name, True) for e in experiments for name in e.entry_sources]
+    rows += [
+        (e.name, e.primary.name, name, True)
+        for e in experiments
+        for name in (EXPOSURES_SUBJECT, *e.entry_sources)
+    ]
     types = dict.fromkeys(("experiment", "metric", "subject"), pl.String) | {"decides": pl.Boolean}
     uses, source = pl.DataFrame(rows, types, orient="row"), ["experiment", "subject"]
     failed = pl.col("check_name").is_in(list(SOURCE_CHECKS)) & (pl.col("status") == "fail")

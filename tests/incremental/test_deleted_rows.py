@@ -387,3 +387,4 @@ def test_tables_that_are_first_seen_with_one_late_beginning(shop, cut, seen_befo
     for night in (6, 7):
         shop.run(night, accept_deletions=True)
         assert (shop.check("source_freshness", "exposure table")["status"] == "fail") == fails
+        assert (shop.decision()["decision"] == "invalid") == fails
