@@ -92,19 +92,17 @@ def execute(project: Project, request: Request, runner: Runner) -> Summary:
         project.select(request.experiments)  # a wrong name need not wait for the lock
     journal = Journal(request)
     with contextlib.nullcontext() if request.dry_run else _sole_writer(project, store, journal):
-        selection = runner.call(select, project, request, store)
-        history = History(selection.project, selection.state.lifts)
-        progress = Progress(journal.with_rejected(selection.rejected), history)
-        runner.watch(0, len(selection.experiments))
-        with (
-            contextlib.nullcontext(Workers())
-            if request.dry_run
-            else open_workers(project) as workers,
-            open_cache(None if request.dry_run else project) as cache,
-        ):
-            means = Means(runner, store, workers, cache)
-            for batch in batches(selection.experiments, request.day):
-                progress = _execute_batch(batch, selection, progress, means)
+        # The cache is opened first, so that erased rows leave it even if nothing else can be done.
+        with open_cache(None if request.dry_run else project) as cache:
+            selection = runner.call(select, project, request, store)
+            history = History(selection.project, selection.state.lifts)
+            progress = Progress(journal.with_rejected(selection.rejected), history)
+            runner.watch(0, len(selection.experiments))
+            local = contextlib.nullcontext(Workers())
+            with local if request.dry_run else open_workers(project) as workers:
+                means = Means(runner, store, workers, cache)
+                for batch in batches(selection.experiments, request.day):
+                    progress = _execute_batch(batch, selection, progress, means)
         if request.dry_run:
             return progress.journal.summary()
 

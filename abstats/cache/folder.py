@@ -5,6 +5,7 @@ import logging
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -128,7 +129,7 @@ _BLOCKS = TypeAdapter(list[Block])
 
 def _seal(text: str) -> str:
     """It changes with the index, and with anything that would have made its files differ."""
-    return digest(text, FORMAT, id_hashing())
+    return digest(text, FORMAT, version("abstats"), id_hashing())
 
 
 def _read_index(path: Path) -> list[Block]:

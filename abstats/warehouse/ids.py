@@ -27,6 +27,11 @@ def sql_as_text(column: str, kind: str) -> str:
     )
 
 
+def as_written(name: str, kind: str) -> str:
+    """Ids to fingerprint. Under a collation, `hash()` would miss a change of case or accent."""
+    return as_text(name, kind) if kind == "varchar" else identifier(name)
+
+
 def as_key(name: str, kind: str, integer: bool) -> str:
     """Ids as integers, where the exposures' ids are those, or else as text. NULL if missing."""
     if integer and kind in INTEGERS:

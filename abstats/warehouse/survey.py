@@ -15,8 +15,9 @@ from abstats.config.metrics import Column
 from abstats.errors import AbstatsError
 from abstats.naming import as_name
 from abstats.warehouse.entries import exposure_query
+from abstats.warehouse.ids import as_written
 from abstats.warehouse.logged import scan_faults, too_many_variants, without_ids
-from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, hashed_twice, identifier, render
+from abstats.warehouse.queries import QUERY_ERRORS, cause, fetch, hashed_twice, render
 from abstats.warehouse.reader import Warehouse
 from abstats.warehouse.storage import arrange
 from abstats.warehouse.streams import BEFORE_ALL, EXPOSURES, Exposures, Stream, column_key, digest
@@ -182,7 +183,7 @@ def _scan_source(
 ) -> pl.DataFrame:
     table, calendar = warehouse.source(columns[0].source), warehouse.project.calendar
     ids, storage = warehouse.ids(table, unit_type), arrange(columns)
-    raw = [identifier(table.column(name, "unit")[0]) for name in ids.names]
+    raw = [as_written(*table.column(name, "unit")) for name in ids.names]
     sums = [column for column in columns if column in totals and column.value]
     counts = [column for column in columns if column in totals and not column.value]
     query = render(

@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 
 from abstats.cache.folder import Cache
+from abstats.errors import AbstatsError
 from tests.cache.damage import DAMAGE
 from tests.kit import START, Shop, assert_same, at, day
 
@@ -124,6 +125,18 @@ def test_rows_of_another_meaning_are_not_used(shop, edit):
     assert_rebuilt(shop, 3)
 
 
+def test_an_id_whose_case_is_corrected_is_noticed_whatever_its_collation(shop):
+    shop.sql("alter table exposures alter user_id type varchar using 'u' || user_id")
+    shop.sql(
+        """create or replace table orders as select * replace (
+            (if(user_id < 200, 'U', 'u') || user_id) collate nocase as user_id) from orders"""
+    )
+    shop.run(3)
+    shop.sql("update orders set user_id = lower(user_id)")
+    shop.run(3)
+    assert_rebuilt(shop, 3)
+
+
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damage_costs_only_time(shop, damage):
     shop.run(2)
@@ -135,10 +148,11 @@ def test_damage_costs_only_time(shop, damage):
     assert_rebuilt(shop, 3)
 
 
-def test_another_version_of_polars_starts_again(shop, monkeypatch):
+@pytest.mark.parametrize("upgraded", ["id_hashing", "version"])
+def test_another_version_of_polars_or_abstats_starts_again(shop, monkeypatch, upgraded):
     shop.run(2)
     before = files(shop)
-    monkeypatch.setattr("abstats.cache.folder.id_hashing", lambda: "another way")
+    monkeypatch.setattr(f"abstats.cache.folder.{upgraded}", lambda *_: "another")
     shop.run(3)
     assert files(shop) and files(shop).isdisjoint(before)
 
@@ -172,6 +186,18 @@ def test_rows_that_are_gone_or_unwanted_leave_on_the_next_run(shop, change):
     assert holds(shop, SECRET)
     change(shop)
     shop.cli("run", "--date", day(5), "--no-prefect") if change is drop_the_table else shop.run(5)
+    assert not holds(shop, SECRET)
+
+
+@pytest.mark.parametrize(
+    "fault", [{"registry": {"sql": "from missing"}}, {"dask_scheduler": "nothing://"}], ids=str
+)
+def test_erased_rows_leave_even_if_the_run_fails_before_it_reads(shop, fault):
+    shop.order([(7, -40, SECRET)]).run(5)
+    erase(shop)
+    shop.config |= fault
+    with pytest.raises(AbstatsError, match=next(iter(fault))):
+        shop.run(5)
     assert not holds(shop, SECRET)
 
 
