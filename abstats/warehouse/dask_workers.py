@@ -4,7 +4,10 @@ import contextlib
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import replace
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from abstats.concealing import concealed_errors
@@ -18,6 +21,8 @@ from abstats.warehouse.survey import hash_probe
 from abstats.warehouse.workers import Item, Value, Workers
 
 _WAIT_SECONDS = 60
+# Keys that are not sent, so that a worker needs none of their ${NAME}s and sees no secret in them.
+_FLOW_KEYS = "results", "export", "report", "notify", "dask_scheduler"
 
 _querying = threading.Lock()  # on a worker: one query uses all of its cores and memory
 
@@ -25,8 +30,8 @@ _querying = threading.Lock()  # on a worker: one query uses all of its cores and
 class DaskWorkers(Workers):
     is_local = False
 
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, address: str) -> None:
+        self._client, self._address = client, address
 
     @property
     def scans(self) -> int:
@@ -38,7 +43,8 @@ class DaskWorkers(Workers):
     def query(
         self, warehouse: Warehouse, task: Callable[[Warehouse, Item], Value], items: Sequence[Item]
     ) -> list[Value]:
-        own = partial(_query, warehouse.project, _hashing(warehouse), task)
+        keys = warehouse.project.keys.model_copy(update=dict.fromkeys(_FLOW_KEYS))
+        own = partial(_query, replace(warehouse.project, keys=keys), _platform(warehouse), task)
         return list(self._submit(own, items, sorted(self._client.nthreads())))
 
     def map(
@@ -63,9 +69,25 @@ class DaskWorkers(Workers):
         ]
         try:
             while futures:
-                yield futures.pop(0).result()
+                yield self._result(futures.pop(0))
         except KilledWorker as error:
             raise TransientError(f"Dask workers keep dying: {error}") from None
+
+    def _result(self, future: Any) -> Any:
+        """Dask would wait for ever once the last worker has gone."""
+        while not future.done():
+            try:
+                future.exception(timeout=_WAIT_SECONDS)
+            except TimeoutError:
+                self.wait_for_one()
+        with concealed_errors():  # a worker conceals only the values that it has read itself
+            return future.result()
+
+    def wait_for_one(self) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+        except TimeoutError:
+            raise TransientError(f"{self._address}: the Dask scheduler has no workers.") from None
 
 
 class _Task:
@@ -75,24 +97,31 @@ class _Task:
         self._call = call
 
     def __call__(self) -> Any:
+        from distributed import get_worker
+
         with concealed_errors():
-            return self._call()
+            try:
+                return self._call()
+            except AbstatsError as error:  # all may be well on the machine that runs the flow
+                error.args = (f"On the Dask worker {get_worker().address}: {error}",)
+                raise
 
 
 def _query(
-    project: Project, hashing: object, task: Callable[[Warehouse, Item], Value], item: Item
+    project: Project, platform: object, task: Callable[[Warehouse, Item], Value], item: Item
 ) -> Value:
     with _querying, open_warehouse(project) as warehouse:
-        if _hashing(warehouse) != hashing:
+        if _platform(warehouse) != platform:
             raise AbstatsError(
-                f"{project.path}: dask_scheduler: a worker hashes ids in another way. Give every"
-                " machine the same kind of processor, and the same versions of DuckDB and Polars."
+                "it would read rows in another way. Give every machine the same kind of processor,"
+                " and the same versions of abstats, DuckDB and Polars."
             )
         return task(warehouse, item)
 
 
-def _hashing(warehouse: Warehouse) -> object:
-    return hash_probe(warehouse), id_hashing()
+def _platform(warehouse: Warehouse) -> object:
+    """What must be alike on machines that share fingerprints and files."""
+    return version("abstats"), hash_probe(warehouse), id_hashing()
 
 
 @contextlib.contextmanager
@@ -100,6 +129,7 @@ def connect_to_cluster(project: Project) -> Iterator[DaskWorkers]:
     address = expand(str(project.keys.dask_scheduler), "dask_scheduler")
     try:
         stay_offline()
+        from distributed.comm.core import CommClosedError
         from prefect_dask.client import PrefectDaskClient
     except ImportError:
         raise AbstatsError(
@@ -110,8 +140,12 @@ def connect_to_cluster(project: Project) -> Iterator[DaskWorkers]:
     except (OSError, ValueError) as error:
         raise TransientError(f"{project.path}: dask_scheduler: {error}") from None
     with contextlib.closing(client):
+        workers = DaskWorkers(client, address)
         try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError:
-            raise TransientError(f"{address}: the Dask scheduler has no workers.") from None
-        yield DaskWorkers(client)
+            workers.wait_for_one()
+            yield workers
+        except Exception as error:
+            # What Dask raises depends on the call that finds the scheduler gone.
+            if isinstance(error, CommClosedError | CancelledError) or client.status != "running":
+                raise TransientError(f"{address}: lost the Dask scheduler: {error}") from None
+            raise

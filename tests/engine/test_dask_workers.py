@@ -8,8 +8,10 @@ import pytest
 
 from abstats.config.project import load_project
 from abstats.engine import loading as shards
+from abstats.errors import AbstatsError, TransientError
 from abstats.incremental.request import Request
 from abstats.pipeline import Runner, execute, measure
+from abstats.warehouse.workers import open_workers
 from tests.kit import DAY_TABLES, ORDERS, REVENUE, START, assert_same, day
 from tests.processes import free_port, running
 
@@ -57,34 +59,55 @@ def cluster():
     quiet = {"stderr": subprocess.DEVNULL}
     worker = [*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"]
     with (
-        running([*dask, "scheduler", "--port", port, *local], **quiet),
+        running([*dask, "scheduler", "--port", port, *local], **quiet) as scheduler,
         running(worker, **quiet) as first,
-        running(worker, **quiet),
+        running(worker, **quiet) as second,
     ):
         with Client(address, timeout=120) as client:
             client.wait_for_workers(2)
-        yield address, first
+        yield address, scheduler, first, second
 
 
-def test_a_cluster_gives_the_local_results_even_if_a_worker_dies_midway(shop, monkeypatch):
+def backfill_while_killing(process, shop):
+    class Killing(Runner):
+        def call(self, stage, *inputs, on=()):
+            if stage is measure:
+                process.kill()
+            return stage(*inputs)
+
+    return execute(load_project(shop.path), Request("backfill", day(5), force=True), Killing())
+
+
+def test_a_cluster_gives_the_local_results_if_a_worker_dies_and_else_says_what_failed(
+    shop, monkeypatch
+):
     monkeypatch.setenv("VIEWED", "orders")
     shop.config["setup"] = "create temp view viewed as from ${VIEWED}"  # each worker must run it
     shop.config["sources"]["orders"]["table"] = "viewed"
     shop.backfill(5)
     local = shop.snapshot(TABLES)
-    with cluster() as (address, worker):
-        shop.config["dask_scheduler"] = address
+    with cluster() as (address, scheduler, first, second):
+        monkeypatch.setenv("SCHEDULER", address)  # which the workers lack, and do not need
+        shop.config["dask_scheduler"] = "${SCHEDULER}"
         assert shop.backfill(5, force=True).days == 18
         assert_same(shop.snapshot(TABLES), local)
+        assert backfill_while_killing(first, shop).days == 18
 
-        class Killing(Runner):
-            def call(self, stage, *inputs, on=()):
-                if stage is measure:
-                    worker.kill()  # it holds half of the units
-                return stage(*inputs)
+        monkeypatch.setenv("ONLY_HERE", "orders")
+        shop.config["sources"]["orders"]["table"] = "${ONLY_HERE}"
+        with pytest.raises(AbstatsError, match=r"On the Dask worker .* ONLY_HERE is not set"):
+            shop.backfill(5)
+        shop.config["sources"]["orders"]["table"] = "viewed"
 
-        request = Request("backfill", day(5), force=True)
-        assert execute(load_project(shop.path), request, Killing()).days == 18
+        with (
+            pytest.raises(TransientError, match="lost the Dask scheduler"),
+            open_workers(load_project(shop.path)) as workers,
+        ):
+            monkeypatch.setattr("abstats.warehouse.dask_workers._WAIT_SECONDS", 0.5)
+            with pytest.raises(TransientError, match="has no workers"):
+                backfill_while_killing(second, shop)
+            scheduler.kill()
+            list(workers.map(abs, [1], 0))
     assert_same(shop.snapshot(TABLES), local)
 
 
