@@ -10,6 +10,7 @@ MARKED = "check_failed"  # the status of a row that only its `failed_check` keep
 
 # The checks on a source, and what a failure of each says of the metrics that read it.
 SOURCE_CHECKS = {"source_freshness": "source_incomplete", "unit_match": "ids_do_not_match"}
+EXPOSURES_SUBJECT = "exposure table"  # what those checks call it, where a source has its name
 ATTRIBUTE_BALANCE = "attribute_balance"  # marks a dimension's segments
 _MARKS = SOURCE_CHECKS | {ATTRIBUTE_BALANCE: "unbalanced_attribute"}
 

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import polars as pl
 
 from abstats.config.experiments import Experiment
-from abstats.health.source_checks import EXPOSURES_SUBJECT
 from abstats.stats import DAY_KEY
-from abstats.statuses import ATTRIBUTE_BALANCE, MARKED, SOURCE_CHECKS
+from abstats.statuses import ATTRIBUTE_BALANCE, EXPOSURES_SUBJECT, MARKED, SOURCE_CHECKS
 
 
 def mark(

@@ -8,10 +8,10 @@ from abstats.engine.layout import arms_of
 from abstats.health.balance import BALANCE
 from abstats.health.dominance import DOMINANT_UNIT
 from abstats.health.linking import LINKED_SHARE
-from abstats.health.source_checks import EXPOSURES_SUBJECT
 from abstats.incremental.parts import day_keys
 from abstats.incremental.plan import Plan
 from abstats.stats import DAY_KEY
+from abstats.statuses import EXPOSURES_SUBJECT
 from abstats.store import schema
 
 METRIC_TABLES = ("results", "days_since_exposure", "cuped_bins", "funnel_steps")

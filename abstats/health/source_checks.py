@@ -13,9 +13,9 @@ from abstats.incremental.fingerprints import earliest_day
 from abstats.incremental.plan import Plan
 from abstats.stats.freshness import Silence, silence
 from abstats.stats.unit_counts import UnitCounts
+from abstats.statuses import EXPOSURES_SUBJECT
 from abstats.warehouse.streams import GAP_HISTORY_DAYS, Stream
 
-EXPOSURES_SUBJECT = "exposure table"
 _EMPTY_DAYS = 3  # a source that has no rows at all is given this long
 # A rare event takes a while to reach its first exposed unit. Ids that look alike get this long.
 _UNMATCHED_UNITS, _UNMATCHED_DAYS = 1000, 7
