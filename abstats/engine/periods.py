@@ -111,7 +111,7 @@ class Periods:
     def decayed(self, column: Column, counting: bool = False) -> Floats:
         """Each entry's pre-period sum, or with `counting` its rows, weighted by their age."""
         counting = counting or column.distinct
-        if counting and not self.shard.skips_rows(column):
+        if counting and column.value and not self.shard.skips_rows(column):
             column = Column(column.source)  # one count then serves many metrics
         key = column, counting and column.value is not None
         if key not in self._decayed:

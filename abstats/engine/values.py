@@ -19,6 +19,8 @@ from abstats.engine.periods import LAST_MONTH, LAST_WEEK, PRE, Period, during, s
 from abstats.engine.ranks import Items
 from abstats.engine.totals import MODES, SKIPPED, daily_totals, first_counted, running_totals
 
+_ROUNDING = 1e-12  # of a total, as `sums` finds it
+
 
 class Caps(NamedTuple):
     """By slot, the limits on non-zero totals. NaN where there is none."""
@@ -100,7 +102,8 @@ class Values:
             other = labelled(metric, [root], "decayed_root")
             if not metric.adds_up or metric.is_capped:
                 main, other = other, main  # such an outcome levels off, as a root does
-        if columns[0] not in summed or (columns[0].value and not columns[0].distinct):
+        is_count = not columns[0].value or columns[0].distinct  # then `decayed` is its rows
+        if metric.weights or columns[0] not in summed or not is_count:
             other[Label(metric.name, "decayed_rows")] = cohort.decayed(columns[0], counting=True)
         named = enumerate(metric.covariates, 1)
         return {
@@ -223,7 +226,15 @@ def _weighted(metric: Metric, measured: Sequence[Floats] | Floats) -> Sequence[F
         return measured
     # A NaN in one half of a ratio stays out of the other.
     terms = (zip(weights, measured, strict=True) for weights in metric.weights)
-    return [reduce(np.add, (weight * array for weight, array in own if weight)) for own in terms]
+    return [_net([weight * array for weight, array in own if weight]) for own in terms]
+
+
+def _net(terms: Sequence[Floats]) -> Floats:
+    """Terms that cancel but for rounding, as a full refund does, give 0. Caps rank the rest."""
+    total = reduce(np.add, terms)
+    if len(terms) > 1:
+        total[np.abs(total) < _ROUNDING * np.abs(terms[0])] = 0
+    return total
 
 
 def winsorise(totals: Sequence[Floats] | Floats, caps: Caps) -> Floats:

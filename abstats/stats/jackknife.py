@@ -106,7 +106,7 @@ class Jackknife:
         growth = _quotient(everyone, everyone - units)  # as its arm's mean moves away from it
         top, bottom, clusters = products.sum(0), squares.sum(0), members.sum(0)
         tops, bottoms = top - products * growth, bottom - squares * growth
-        bottoms = np.where(bottoms > 1e-9 * bottom, bottoms, 0)
+        bottoms = np.where(bottoms > 1e-13 * bottom, bottoms, 0)
         return _shared(top, bottom, clusters), _shared(tops, bottoms, clusters - members)
 
     def _centred(self, means: Floats, moves: Floats) -> tuple[Floats, Floats]:

@@ -37,6 +37,7 @@ EVERY_COVARIATE = {"history", "named", "decayed", "by entry", "entry", "last wee
         *product([Ramped], seeds(2)),
         *product([Linked, LinkedRamps, Clustered], seeds(2)),
         *product([Scattered, LinkedClusters], seeds(1)),
+        (Clustered, 105),  # one cluster has nearly all of an arm's spread
     ],
 )
 def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
@@ -56,7 +57,7 @@ def test_the_engine_equals_the_reference(kind, seed, tmp_path, monkeypatch):
     assert_none(differences(shop, Oracle(dirty.config, dirty.tables, TWINS), dirty.last, first))
 
 
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", [*seeds(2), 102])  # in 102, a formula begins with a filtered count
 def test_multi_equals_least_squares_on_every_covariate(seed, tmp_path):
     crowd = Crowd(seed)
     shop, oracle = crowd.shop(tmp_path), Oracle(crowd.config, crowd.tables, TWINS)

@@ -105,7 +105,9 @@ class Values:
             return tuple(self.value(experiment, half, unit, within)[0] for half in parts)
         if "formula" in metric:
             terms = self.population.terms(metric)
-            return sum(w * self.value(experiment, t, unit, within)[0] for w, t in terms), 1.0
+            terms = [w * self.value(experiment, t, unit, within)[0] for w, t in terms]
+            cancel = abs(sum(terms)) < 1e-12 * abs(terms[0])
+            return 0.0 if cancel else sum(terms), 1.0
         rows = [
             [row for row in self.rows(experiment, part, unit) if within(row[0], cut)]
             for part in parts
